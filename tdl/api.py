@@ -14,9 +14,18 @@ from tdl.errors import (
     TdlWarning,
 )
 from tdl.options import ByteSize, ColumnName, option
+from tdl.problem.algebra import dense, gram
+from tdl.problem.backend import ALL_TERMS, QP_TERMS, Backend, ProblemTerm
+from tdl.problem.restricted import Answer, Restricted
+from tdl.problem.simplex import repair, tilt
+from tdl.problem.standard_form import StandardForm, standard_form
 from tdl.registry.hooks import hookimpl
 
 __all__ = [
+    "ALL_TERMS",
+    "QP_TERMS",
+    "Answer",
+    "Backend",
     "Bools",
     "ByteSize",
     "ColumnName",
@@ -27,11 +36,19 @@ __all__ = [
     "Ints",
     "ModelFileError",
     "PluginError",
+    "ProblemTerm",
     "QueryError",
+    "Restricted",
     "SolverError",
     "SpecError",
+    "StandardForm",
     "TdlError",
     "TdlWarning",
+    "dense",
+    "gram",
     "hookimpl",
     "option",
+    "repair",
+    "standard_form",
+    "tilt",
 ]

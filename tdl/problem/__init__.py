@@ -1,0 +1,1 @@
+"""The intermediate convex problem, and the verified loop that solves it with any backend."""

@@ -1,0 +1,113 @@
+"""A divergence with rows and nothing else, solved in its dual, which has one variable a row.
+
+For multipliers m the best weights are the start tilted by exp(-m @ matrix / divergence). The dual
+is smooth but for a kink where a multiplier is zero, so each step stays on one side of those kinks.
+The Hessian, the covariance of the rows, costs far more than a gradient when the weights are many;
+it is then kept current by BFGS updates, and computed again only when progress slows.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tdl.api import Answer, Bools, Floats, Restricted, gram, tilt
+from tdl_backends.cholesky import factorise
+
+MOST_STEPS = 400
+CHEAP_HESSIAN = 2_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class _Point:
+    """Multipliers, the weights that they give, matrix @ weights, and minus the dual objective."""
+
+    multipliers: Floats
+    weights: Floats
+    values: Floats
+    cost: float
+
+
+def dual_newton(problem: Restricted) -> Answer:
+    """Projected Newton steps, damped as Levenberg and Marquardt do, so rows may be redundant."""
+    intervals = problem.intervals
+    least, most = intervals.slope_range()
+    compliance, kinked = intervals.compliance(), intervals.low < intervals.high
+    point = _evaluate(problem, np.zeros(len(intervals)))
+    cheap = problem.matrix.shape[0] * problem.matrix.shape[1] < CHEAP_HESSIAN
+    hessian = _covariance(problem, point.weights)
+    sizes = hessian.diagonal() + 1e-6 * hessian.diagonal().max(initial=0.0) + 1e-12
+    damping, fresh = 1e-4, True
+    history: list[float] = []
+    for _ in range(MOST_STEPS):
+        multipliers, values = point.multipliers, point.values
+        sides = np.sign(np.where(multipliers != 0, multipliers, intervals.excess(values)))
+        ends = np.where(sides > 0, intervals.high, np.where(sides < 0, intervals.low, values))
+        gradient = ends + compliance * multipliers - values
+        lower = np.where(kinked & (sides >= 0), 0.0, least)
+        upper = np.where(kinked & (sides <= 0), 0.0, most)
+        stuck = np.where(gradient > 0, multipliers <= lower, multipliers >= upper)
+        error = float(np.abs(gradient[~stuck]).max(initial=0.0))
+        gap = intervals.costs(values).sum() + intervals.conjugate(multipliers) - multipliers @ values
+        if error < 1e-14 or (gap <= problem.tolerance and error < 1e-9):
+            break
+        history.append(error)
+        if not fresh and (cheap or (len(history) > 6 and error > 0.2 * history[-7])):
+            hessian, fresh, history = _covariance(problem, point.weights), True, []
+
+        system = hessian + np.diag(compliance + damping * sizes)
+        step = _boxed_step(system, gradient, lower - multipliers, upper - multipliers, stuck)
+        trial = _evaluate(problem, np.clip(multipliers + step, lower, upper))
+        promised = -float(step @ (gradient + system @ step / 2))
+        noise = 1e-14 * (problem.divergence + np.abs(multipliers) @ np.abs(values))
+        if not (promised > 0 and point.cost - trial.cost >= 0.05 * promised - noise):
+            damping = max(10 * damping, 1e-6)
+            if damping > 1e12:
+                break
+            continue
+        change, expected = values - trial.values, hessian @ step
+        if not cheap and min(change @ step, expected @ step) > 0:
+            hessian += np.outer(change, change / (change @ step))
+            hessian -= np.outer(expected, expected / (expected @ step))
+        point, fresh, damping = trial, False, max(damping / 10, 1e-12)
+    return Answer(point.weights, point.multipliers)
+
+
+def _evaluate(problem: Restricted, multipliers: Floats) -> _Point:
+    prices = (problem.linear + problem.matrix.T @ multipliers) / problem.divergence
+    weights, minimum = tilt(prices, problem.start, problem.cap)
+    cost = problem.intervals.conjugate(multipliers) - problem.divergence * minimum
+    return _Point(multipliers, weights, problem.matrix @ weights, cost)
+
+
+def _covariance(problem: Restricted, weights: Floats) -> Floats:
+    """The dual's Hessian. Weights at their caps do not respond, and take no part."""
+    matrix, shares = problem.matrix, np.where(weights < problem.cap, weights, 0.0)
+    if isinstance(matrix, np.ndarray):
+        second = gram(matrix.T, shares)
+    else:
+        scaled = matrix.copy()
+        scaled.data *= shares[scaled.indices]
+        second = (scaled @ matrix.T).toarray()
+    first = matrix @ shares
+    covariance = second - np.outer(first, first / max(float(shares.sum()), 1e-300))
+    covariance += np.diag(1e-13 * second.diagonal())  # above the rounding of that difference
+    return np.asarray(covariance / problem.divergence)
+
+
+def _boxed_step(
+    system: Floats, gradient: Floats, lower: Floats, upper: Floats, stuck: Bools
+) -> Floats:
+    """Newton's step, solved again with each entry that leaves the box held at its edge."""
+    step, free = np.zeros(len(gradient)), ~stuck
+    for _ in range(8):
+        if not free.any():
+            break
+        step[free] = 0.0
+        part = system.copy() if free.all() else system[np.ix_(free, free)]
+        step[free] = factorise(part)(-(gradient + system @ step)[free])
+        outside = (step < lower) | (step > upper)
+        step = np.clip(step, lower, upper)
+        if not outside.any():
+            break
+        free &= ~outside
+    return step

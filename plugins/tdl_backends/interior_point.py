@@ -1,0 +1,183 @@
+"""Mehrotra's primal-dual method, with one Cholesky factorisation of k by k for each step.
+
+Every finite end of an interval is a *side*, an inequality with a multiplier m >= 0:
+
+    sign * (row @ w - end) - excess - compliance * m + slack = 0
+
+An absolute loss pays for its excess, whose own multiplier is scale - m, and a squared loss has a
+compliance instead. A likelihood row is the side row @ w >= 0 with slack * m driven to the row's
+scale rather than to zero. All of these are eliminated, which leaves Q + A'DA + a diagonal.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tdl.api import Answer, Floats, Restricted, dense, gram, repair
+from tdl_backends.cholesky import factorise
+
+MOST_STEPS = 100
+Direction = tuple[Floats, Floats]
+
+
+def interior_point(problem: Restricted) -> Answer:
+    """The answer with the least gap on the path, which ends at the tolerance or at rounding."""
+    path = _Path(problem)
+    best, least, stalls = None, np.inf, 0
+    for _ in range(MOST_STEPS):
+        remaining = path.complementarity()
+        if remaining < problem.tolerance:
+            answer = path.answer()
+            gap = problem.assess(answer).gap
+            stalls = 0 if gap < 0.9 * least else stalls + 1
+            if gap < least:
+                best, least = answer, gap
+            if gap <= problem.tolerance or stalls == 4:
+                break
+        if not path.advance():
+            break
+    return best or path.answer()
+
+
+class _Path:
+    """The iterate. `primal` is (slacks, excesses, room under caps, weights), paired with `dual`."""
+
+    def __init__(self, problem: Restricted) -> None:
+        self.problem = problem
+        intervals, likelihood = problem.intervals, problem.likelihood
+        self.matrix = dense(problem.matrix)
+        count, size = self.matrix.shape
+        shares = np.zeros(0)
+        if likelihood:
+            self.matrix, shares = np.vstack([self.matrix, likelihood.matrix]), likelihood.scale
+
+        ends = np.concatenate([intervals.high, intervals.low])
+        sides = np.flatnonzero(np.isfinite(ends))
+        rows, signs = sides % max(count, 1), np.where(sides < count, 1.0, -1.0)
+        order = np.argsort(intervals.squared[rows], kind="stable")
+        rows, signs, ends = rows[order], signs[order], ends[sides][order]
+        self.rows = np.concatenate([rows, count + np.arange(len(shares))])
+        self.signs = np.concatenate([signs, -np.ones(len(shares))])
+        self.ends = np.concatenate([ends, np.zeros(len(shares))])
+        self.compliance = np.concatenate([intervals.compliance()[rows], np.zeros(len(shares))])
+        prices = intervals.scale[rows[~intervals.squared[rows]]]
+        self.capped = np.flatnonzero(np.isfinite(problem.cap))
+        self.hessian = None if problem.quadratic is None else 2 * problem.quadratic
+
+        self.paid, self.logs = slice(0, len(prices)), slice(len(rows), len(self.rows))
+        self.slacks = slice(0, len(self.rows))
+        self.excesses = slice(self.slacks.stop, self.slacks.stop + len(prices))
+        self.rooms = slice(self.excesses.stop, self.excesses.stop + len(self.capped))
+        self.weights = slice(self.rooms.stop, self.rooms.stop + size)
+        self.goal = np.zeros(self.weights.stop)
+        self.goal[self.logs] = shares
+        self.barrier = self.goal == 0
+        self.pairs = int(self.barrier.sum())
+        self.primal, self.dual = self._first_iterate(prices)
+
+    def _first_iterate(self, prices: Floats) -> Direction:
+        """A point near the guess at which every pair has about the same product."""
+        problem = self.problem
+        even = np.minimum(problem.cap, 1.0)
+        weights = 0.8 * problem.guess + 0.2 * even / even.sum()
+        breach = self._sides(weights) - self.signs * self.ends
+        product = (1.0 + float(prices @ np.maximum(breach[self.paid], 0.0))) / self.pairs
+        primal = np.empty(len(self.goal))
+        primal[self.weights] = weights
+        primal[self.rooms] = np.maximum(problem.cap - weights, 0.1 * weights)[self.capped]
+        primal[self.slacks] = np.maximum(-breach, 0.0) + np.sqrt(product * self.compliance)
+        primal[self.logs] = np.maximum(-breach[self.logs], 1e-100)
+        # A band's price is far above its multiplier, so it does not set the width of the start.
+        width = np.maximum(2 * product / prices, 0.1 * np.abs(breach[self.paid]))
+        primal[self.paid] += width
+        primal[self.excesses] = np.maximum(breach[self.paid], 0.0) + width
+        dual = (product + self.goal) / primal
+        share = dual[self.paid] / (dual[self.paid] + dual[self.excesses])
+        dual[self.paid], dual[self.excesses] = share * prices, (1 - share) * prices
+        return primal, dual
+
+    def _sides(self, weights: Floats) -> Floats:
+        return np.asarray(self.signs * (self.matrix @ weights)[self.rows])
+
+    def _by_row(self, amounts: Floats) -> Floats:
+        return np.bincount(self.rows, amounts, len(self.matrix)).astype(float, copy=False)
+
+    def complementarity(self) -> float:
+        """The duality gap that the iterate would have if it were feasible."""
+        return float((self.primal * self.dual) @ self.barrier)
+
+    def answer(self) -> Answer:
+        """The iterate in the problem's own terms."""
+        multipliers = self._by_row(self.signs * self.dual[self.slacks])
+        return Answer(
+            repair(self.primal[self.weights], self.problem.cap),
+            multipliers[: len(self.problem.intervals)],
+        )
+
+    def advance(self) -> bool:
+        """Take one predictor-corrector step, unless rounding has made that impossible."""
+        direction = self._linearise()
+        products, now = self.primal * self.dual, self.complementarity()
+        primal, dual = direction(self.goal - products)
+        length = min(1.0, self._reach(primal, dual))
+        hoped = ((self.primal + length * primal) * (self.dual + length * dual)) @ self.barrier
+        centre = max((hoped / now) ** 3 * now, 0.01 * self.problem.tolerance) / self.pairs
+        correction = primal * dual * (length if length < 0.3 else 1.0)
+        primal, dual = direction(np.maximum(self.goal, centre) - products - correction)
+        length = min(1.0, 0.99 * self._reach(primal, dual))
+        if not (length > 1e-10 and np.isfinite(primal.sum() + dual.sum())):
+            return False
+        self.primal = self.primal + length * primal
+        self.dual = self.dual + length * dual
+        return True
+
+    def _reach(self, primal: Floats, dual: Floats) -> float:
+        """The longest step that keeps the iterate positive."""
+        fall = -min((primal / self.primal).min(), (dual / self.dual).min())
+        return 1 / max(float(fall), 1e-3)
+
+    def _linearise(self) -> Callable[[Floats], Direction]:
+        """Factorise Newton's system. The result maps wanted changes of the products to a step."""
+        problem, primal, dual = self.problem, self.primal, self.dual
+        slacks, excesses, rooms, capped = self.slacks, self.excesses, self.rooms, self.capped
+        weights, multipliers = primal[self.weights], dual[slacks]
+
+        residual = self._sides(weights) - self.signs * self.ends + primal[slacks]
+        residual -= self.compliance * multipliers
+        residual[self.paid] -= primal[excesses]
+        overflow = weights[capped] + primal[rooms] - problem.cap[capped]
+        gradient = problem.linear - dual[self.weights]
+        gradient[capped] += dual[rooms]
+        softness = primal[slacks] / multipliers + self.compliance
+        softness[self.paid] += primal[excesses] / dual[excesses]
+        diagonal = (dual[self.weights] + problem.divergence) / weights
+        diagonal[capped] += dual[rooms] / primal[rooms]
+        system = gram(self.matrix, self._by_row(1 / softness))
+        if self.hessian is not None:
+            system += self.hessian
+            gradient += self.hessian @ weights
+        if problem.divergence:
+            gradient += problem.divergence * np.log(weights / problem.start)
+        system.flat[:: len(weights) + 1] += diagonal
+        solve = factorise(system)
+        spread = solve(np.ones(len(weights)))
+
+        def direction(wanted: Floats) -> Direction:
+            shift = residual + wanted[slacks] / multipliers
+            shift[self.paid] -= wanted[excesses] / dual[excesses]
+            forces = self._by_row(self.signs * (multipliers + shift / softness))
+            right = wanted[self.weights] / weights - gradient - forces @ self.matrix
+            right[capped] -= (wanted[rooms] + dual[rooms] * overflow) / primal[rooms]
+            # A constant only moves the multiplier of sum(w) = 1, and would cost digits.
+            step = solve(right - right @ weights)
+            step += spread * ((1 - weights.sum() - step.sum()) / spread.sum())
+            change = (self._sides(step) + shift) / softness
+            primal_step, dual_step = np.empty(len(primal)), np.empty(len(primal))
+            dual_step[slacks], dual_step[excesses] = change, -change[self.paid]
+            primal_step[rooms], primal_step[self.weights] = -overflow - step[capped], step
+            head, tail = slice(0, rooms.start), slice(rooms.start, None)
+            primal_step[head] = (wanted[head] - primal[head] * dual_step[head]) / dual[head]
+            dual_step[tail] = (wanted[tail] - dual[tail] * primal_step[tail]) / primal[tail]
+            return primal_step, dual_step
+
+        return direction

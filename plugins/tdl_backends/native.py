@@ -1,0 +1,25 @@
+"""The default backend, which needs nothing beyond NumPy and SciPy."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from tdl.api import ALL_TERMS, Answer, ProblemTerm, Restricted
+from tdl_backends.dual_newton import dual_newton
+from tdl_backends.interior_point import interior_point
+
+
+@dataclass(frozen=True)
+class Native:
+    """A dense interior-point method, and Newton's method on the dual for a divergence."""
+
+    name: ClassVar[str] = "native"
+    terms: ClassVar[frozenset[ProblemTerm]] = ALL_TERMS
+
+    @staticmethod
+    def unavailable() -> str | None:
+        return None
+
+    def solve(self, problem: Restricted) -> Answer:
+        if problem.divergence and problem.quadratic is None and problem.likelihood is None:
+            return dual_newton(problem)
+        return interior_point(problem)

@@ -1,0 +1,122 @@
+"""The working-set loop: restrict, ask the backend, verify on the whole problem, and repeat."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from tdl.arrays import Floats, Ints
+from tdl.problem.backend import Backend, consult
+from tdl.problem.polish import settle
+from tdl.problem.restricted import Answer, Assessment
+from tdl.problem.restriction import restrict
+from tdl.problem.whole import Whole
+from tdl.problem.working_set import FEW_COLUMNS, check_size, next_columns
+
+MOST_ROUNDS = 300
+# The loop ends after this many rounds in which neither the objective nor its bound improves.
+PATIENCE = 4
+LOOSEST, TIGHTEST = 1e-4, 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Round:
+    """A verified point of the whole problem, with the working set that would come next.
+
+    `objective` leaves out the `penalty` for breaking bands, `violation` is the largest breach,
+    and `gap` is relative. `bound` is below the objective of all weights that meet the bands.
+    """
+
+    answer: Answer
+    columns: Ints
+    objective: float
+    penalty: float
+    bound: float
+    violation: float
+    gap: float
+
+
+def judge(whole: Whole, answer: Answer, columns: Ints) -> tuple[Round, Assessment]:
+    """Verify `answer` on the whole problem."""
+    intervals, banded = whole.terms.intervals, whole.banded
+    assessment = whole.terms.assess(answer, whole.product(answer.weights))
+    values = assessment.values[banded]
+    breaches = np.abs(intervals[banded].excess(values))
+    penalty = float(intervals.scale[banded] @ breaches)
+    objective = assessment.objective - penalty + whole.constant
+    # No term is negative, which is the better bound where the optimum is a perfect fit.
+    bound = max(assessment.bound, 0.0 if not whole.terms.likelihood else -np.inf) + whole.constant
+    # A breach within rounding still buys a little objective, which is charged back at its price.
+    charged = objective + float(np.abs(answer.multipliers[banded]) @ breaches)
+    gap = max(charged - bound, 0.0) / max(abs(objective), whole.floor)
+    violation = float((breaches / np.maximum(1.0, np.abs(values))).max(initial=0.0))
+    gap = gap if np.isfinite(gap) else np.inf
+    return Round(answer, columns, objective, penalty, bound, violation, gap), assessment
+
+
+def search(whole: Whole, backend: Backend, weights: Floats, columns: Ints) -> Iterator[Round]:
+    """Ever better points from feasible `weights`, until the caller has enough or progress ends."""
+    terms = whole.terms
+    intervals = terms.intervals
+    allowed = np.flatnonzero(terms.cap > 0)
+    current, _ = judge(whole, Answer(weights, np.zeros(len(intervals))), columns)
+    everything = len(columns) == len(allowed)
+    tolerance = LOOSEST
+    unsettled = len(intervals) // 3
+    least, greatest, stalls = np.inf, -np.inf, 0
+    for _ in range(MOST_ROUNDS):
+        if whole.kernel or terms.likelihood or not terms.divergence:
+            check_size(len(columns))
+        unit = max(abs(current.objective), whole.floor, 1e-3 * current.penalty)
+        if terms.divergence:
+            unit = max(unit, 0.1 * terms.divergence)
+        restriction = restrict(whole, weights, columns, unsettled, unit, tolerance)
+        if everything and not restriction.approximate:
+            restriction = restriction.tightened(min(tolerance, TIGHTEST))
+        answer, _ = settle(restriction.problem, consult(backend, restriction.problem))
+        proposed = restriction.weights(answer, terms.cap)
+        values = terms.matrix @ proposed
+        slopes = intervals.slopes(values)
+        multipliers = restriction.multipliers(answer, slopes)
+        if restriction.approximate:
+            crossed = slopes != intervals.slopes(terms.matrix @ weights)
+            crossed[restriction.rows] = False
+            unsettled = 2 * int(crossed.sum())
+            slack = restriction.problem.tolerance * unit
+            proposed = _descend(whole, weights, proposed, slack)
+        weights = proposed
+        current, assessment = judge(whole, Answer(weights, multipliers), columns)
+        yield current
+
+        noise = 1e-10 * unit
+        fell, rose = assessment.objective < least - noise, assessment.bound > greatest + noise
+        least, greatest = min(least, assessment.objective), max(greatest, assessment.bound)
+        stalls = 0 if fell or rose else stalls + 1
+        if stalls == PATIENCE:
+            return
+        tolerance = min(tolerance if fell else tolerance / 30, 1e-3 * assessment.gap / unit)
+        tolerance = max(tolerance, TIGHTEST / 10**stalls)
+        if not terms.divergence and len(allowed) > FEW_COLUMNS:
+            # Dropping idle columns while the objective stands still could cycle.
+            kept = columns[:0] if fell else columns
+            columns = next_columns(terms, weights, assessment.gradient, kept)
+            if 3 * len(columns) > 2 * len(allowed):
+                columns = allowed
+            everything = len(columns) == len(allowed)
+
+
+def _descend(whole: Whole, weights: Floats, proposed: Floats, slack: float) -> Floats:
+    """The first point towards `proposed`, by halving, at which the true objective is no worse."""
+    here, there = whole.product(weights), whole.product(proposed)
+    limit = whole.terms.objective(weights, here) + slack
+    length = 1.0
+    if likelihood := whole.terms.likelihood:
+        # Newton's method can only double a density in a step, so none may collapse.
+        fall = float(np.max(1 - (likelihood.matrix @ proposed) / (likelihood.matrix @ weights)))
+        length = 0.9 / max(fall, 0.9)
+    while length > 1e-6:
+        trial = proposed if length == 1.0 else weights + length * (proposed - weights)
+        if whole.terms.objective(trial, here + length * (there - here)) <= limit:
+            return trial
+        length /= 2
+    return weights

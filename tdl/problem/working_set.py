@@ -1,0 +1,92 @@
+"""Which columns the first restricted problem has, and which each later one has."""
+
+import numpy as np
+
+from tdl.arrays import Floats, Ints
+from tdl.errors import SolverError
+from tdl.problem.restricted import Restricted, reduced_costs
+from tdl.problem.simplex import cheapest, project
+
+MOST_COLUMNS = 6000
+FEW_COLUMNS = 150
+FIRST_COLUMNS = 60
+# The first working set gives every likelihood row an entry of at least this size.
+COVER = 0.05
+
+
+def first_point(terms: Restricted, warm: bool) -> tuple[Floats, Ints]:
+    """Feasible weights with a finite objective, and the first working set."""
+    cap, start = terms.cap, terms.start
+    allowed = np.flatnonzero(cap > 0)
+    weights = np.zeros(len(cap))
+    if terms.divergence or len(allowed) <= (MOST_COLUMNS // 3 if warm else FEW_COLUMNS):
+        weights[allowed] = _capped(start[allowed], cap[allowed])
+        return weights, allowed
+    order = np.random.default_rng(0).permutation(allowed)
+    columns = order[:FIRST_COLUMNS]
+    if terms.likelihood:
+        columns = _covering(terms.likelihood.matrix, columns, cap)
+    if cap[columns].sum() < 2.0:
+        # The caps force a large support: fill other columns, and leave these half full.
+        others = order[~np.isin(order, columns)]
+        before = np.cumsum(np.minimum(cap[others], 1.0))
+        filled = others[before <= 1.0 - cap[columns].sum() / 2]
+        weights[filled] = cap[filled]
+        columns = np.union1d(columns, others[len(filled) : len(filled) + 1])
+    columns = np.sort(columns)
+    mass = 1.0 - weights.sum()
+    shares = start[columns] / start[columns].sum()
+    if terms.likelihood:
+        entries = terms.likelihood.matrix[:, columns]
+        for _ in range(10):  # EM steps, which bring every row's density to its rough size
+            shares = shares * ((terms.likelihood.scale / (entries @ shares + 1e-100)) @ entries)
+            shares = shares / shares.sum() + 1e-12
+    weights[columns] = mass * _capped(shares, cap[columns] / mass)
+    return weights, columns
+
+
+def next_columns(terms: Restricted, weights: Floats, gradient: Floats, kept: Ints) -> Ints:
+    """The free weights and `kept`, with a batch of the weights that most want to leave a bound."""
+    cap = terms.cap
+    costs = reduced_costs(gradient, weights, cap)
+    free = (weights > 0) & (weights < cap)
+    batch = max(FIRST_COLUMNS, int(free.sum()))
+    chosen = [np.flatnonzero(free), kept]
+    full = (weights >= cap) & (cap > 0)
+    if full.any():
+        batch = max(batch, min(400, int(np.sum(full & (cheapest(gradient, cap) == 0)))))
+    for side, urge in (((weights <= 0) & (cap > 0), -costs), (full, costs)):
+        candidates = np.flatnonzero(side)
+        order = candidates[np.argsort(-urge[candidates])]
+        eager = int(np.sum(urge[candidates] > 0))
+        # The most eager columns are near copies of each other, so reach down the ranks as well.
+        ranks = np.linspace(0, 1, batch, endpoint=False) ** 2 * max(eager - batch, 0)
+        ranks = ranks.astype(int) + np.arange(batch)
+        chosen.append(order[ranks[ranks < min(len(order), eager + batch // 4)]])
+    return np.unique(np.concatenate(chosen))
+
+
+def check_size(columns: int) -> None:
+    """Refuse a dense restricted problem that would take minutes and gigabytes."""
+    if columns > MOST_COLUMNS:
+        raise SolverError(
+            f"this problem needs {columns:,} weights at once, and the limit is {MOST_COLUMNS:,}",
+            hint="use fewer rows or components, wider kernels or looser constraints; "
+            "divergence has no limit unless it stands beside norm or nll",
+        )
+
+
+def _capped(shares: Floats, cap: Floats) -> Floats:
+    shares = shares / shares.sum()
+    return shares if (shares <= cap).all() else project(shares, cap)
+
+
+def _covering(matrix: Floats, columns: Ints, cap: Floats) -> Ints:
+    """`columns`, and the best column of each row that is not yet covered."""
+    covered = matrix[:, columns].max(axis=1) >= COVER
+    added = []
+    for row in np.flatnonzero(~covered):
+        if not covered[row]:
+            added.append(int(np.argmax(matrix[row] * (cap > 0))))
+            covered |= matrix[:, added[-1]] >= COVER
+    return np.union1d(columns, np.array(added, dtype=int))
