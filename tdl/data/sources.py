@@ -33,8 +33,8 @@ class TableFile:
         None, doc="The number of lines above the header. Default: any title lines.", least=0
     )
     sheet: int | str | None = option(None, doc="A workbook's sheet, by name or number from 1.")
-    missing: tuple[str, ...] | str | None = option(
-        None, doc="What marks a missing cell besides an empty one. Default: NA, null and the like."
+    missing: tuple[float | str, ...] | float | str | None = option(
+        None, doc="More marks of a missing cell, such as -999. With [], NA is a category."
     )
 
     def __post_init__(self) -> None:

@@ -32,6 +32,7 @@ class Table:
 
     `weights` are positive and belong to `values`; rows of weight zero are gone. `rows` and
     `total` are the number and the summed weight of all the rows. `scan` sums counters over them.
+    With `domain` there were no rows, and `values` is a uniform sample of the declared columns.
     """
 
     columns: tuple[Column, ...]
@@ -43,6 +44,7 @@ class Table:
     left_out: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     truth: Truth | None = None
+    domain: bool = False
 
     @property
     def shares(self) -> Floats:
@@ -64,3 +66,12 @@ class Table:
         return replace(
             self, values=values, weights=weights, rows=len(index), total=total, scan=None
         )
+
+    def reweighted(self, weights: Floats) -> "Table":
+        """The rows of `values` with these weights in place of their own. Zeros drop out."""
+        weights = np.asarray(weights, dtype=np.float64)
+        if weights.shape != (len(self.values),):
+            raise ValueError(f"expected {len(self.values)} weights, not shape {weights.shape}")
+        if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+            raise ValueError("weights must be finite, not negative, and not all zero")
+        return replace(self, weights=weights).take(np.flatnonzero(weights))

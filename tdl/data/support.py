@@ -1,0 +1,186 @@
+"""Inferring the step, atoms and bounds of a number column from the values that repeat.
+
+The rules read only counts and the ratios of differences, so a change of units or a shift moves
+the result along with the values. The one exception is the bound at zero.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+import numpy as np
+
+from tdl.arrays import Floats
+from tdl.data.columns import STEP_TOLERANCE, Column
+
+MOST_ATOMS = 32
+# A finer grid than this is only the precision to which the values were written.
+MOST_GRID_POINTS = 1e8
+# The odds against chance that a step must have, if it is not a power of ten.
+STEP_ODDS = 1000
+# The rows that make a value heavy.
+HEAVY = 5
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Distinct values in rising order, and how many rows hold each."""
+
+    values: Floats
+    counts: Floats
+
+    @classmethod
+    def of(cls, values: Floats, repeats: Floats | None = None) -> "Tally":
+        present = ~np.isnan(values)
+        if repeats is None:
+            distinct, counts = np.unique(values[present], return_counts=True)
+            return cls(distinct, counts.astype(np.float64))
+        distinct, index = np.unique(values[present], return_inverse=True)
+        return cls(distinct, np.bincount(index, repeats[present]).astype(np.float64))
+
+    def including(self, values: Floats) -> "Tally":
+        """With one row for each of these values that is not yet among them."""
+        place = np.searchsorted(self.values, values := np.unique(values))
+        new = np.append(self.values, np.nan)[place] != values
+        return Tally(
+            np.insert(self.values, place[new], values[new]), np.insert(self.counts, place[new], 1)
+        )
+
+
+def infer_support(name: str, tally: Tally) -> Column:
+    """The column that these values suggest."""
+    values = tally.values
+    if len(values) == 1:
+        value = float(values[0])
+        if value.is_integer() and tally.counts[0] > 1 and abs(value) < 2**53:
+            return Column(name, "integer", value, value, step=1.0)
+        return Column(name, "real", value, value, atoms=(value,))
+    if column := _stepped(name, tally):
+        tally = Tally.of(column.grid(column.steps(values)), tally.counts)
+        low, high = (_ends_steps(tally.counts[::way]) for way in (1, -1))
+    else:
+        column = Column(name, atoms=infer_atoms(tally))
+        low, high = values[0] in column.atoms, values[-1] in column.atoms
+    if high:
+        column = replace(column, high=float(tally.values[-1]))
+    if low or (column.step and tally.values[0] == 0):
+        return replace(column, low=float(tally.values[0]))
+    if _crowds_zero(tally):
+        return replace(column, low=inner_bounds(replace(column, low=0.0)).low)
+    return column
+
+
+def infer_atoms(tally: Tally) -> tuple[float, ...]:
+    """The values that clearly repeat: in rows that are all repeated, no value stands out."""
+    counts = tally.counts
+    if len(counts) <= 1:
+        return tuple(tally.values.tolist())
+    typical = 1 if len(counts) <= MOST_ATOMS else np.median(counts)
+    common = (counts >= 3 * typical) & (counts >= 0.01 * counts.sum())
+    clear = np.flatnonzero(common | (counts >= 20 * typical))
+    heaviest = clear[np.argsort(-counts[clear], kind="stable")[:MOST_ATOMS]]
+    return tuple(tally.values[np.sort(heaviest)].tolist())
+
+
+def inner_bounds(column: Column) -> Column:
+    """The column with its bounds moved inwards onto its grid, if it has one."""
+    if not column.step:
+        return column
+    low, high = column.steps(np.array([column.low, column.high]))
+    low, high = column.grid(np.array([np.ceil(low), np.floor(high)])) + 0.0
+    return replace(column, low=float(low), high=float(high))
+
+
+def on_grid(values: Floats, step: float, origin: float) -> bool:
+    position = (values - origin) / step
+    return bool((np.abs(position - np.rint(position)) <= STEP_TOLERANCE).all())
+
+
+def origins(value: float, step: float) -> Iterator[float]:
+    """Ways to anchor a grid that passes through `value`, the simplest first."""
+    yield 0.0
+    places = -math.floor(math.log10(step))
+    yield from (round(value, places + extra) for extra in range(4))
+    yield value
+
+
+def _stepped(name: str, tally: Tally) -> Column | None:
+    """The column on the coarsest grid that the values give evidence for, if there is one."""
+    # Sums such as 0.1 + 0.2 differ from their neighbours by rounding alone.
+    noise = 4 * np.spacing(np.abs(tally.values).max())
+    starts = np.flatnonzero(np.diff(tally.values, prepend=-np.inf) > noise)
+    values, counts = tally.values[starts], np.add.reduceat(tally.counts, starts)
+    if len(values) < 2 or np.count_nonzero(counts > 1) < 0.01 * len(values):
+        return None
+    if not 1e-290 < noise < 1e270:
+        return None
+    unit = _decimal_step(values, noise)
+    step = _coarse_step(values, counts, unit) or unit
+    if not step or _is_spiky(values, counts, step):
+        return None
+    fitting = (x for x in origins(float(values[0]), step) if on_grid(tally.values, step, x))
+    if (origin := next(fitting, None)) is None:
+        return None
+    whole = step.is_integer() and origin.is_integer() and noise <= 4
+    return Column(name, "integer" if whole else "real", step=step, origin=origin)
+
+
+def _decimal_step(values: Floats, noise: float) -> float | None:
+    """The largest power of ten that divides every difference."""
+    finest = (values[-1] - values[0]) / MOST_GRID_POINTS
+    power = math.floor(math.log10(np.diff(values).min() * (1 + 2 * STEP_TOLERANCE)))
+    while (step := float(f"1e{power}")) >= max(finest, noise):
+        if on_grid(values[:64], step, values[0]) and on_grid(values, step, values[0]):
+            return step
+        power -= 1
+    return None
+
+
+def _coarse_step(values: Floats, counts: Floats, unit: float | None) -> float | None:
+    """A step such as 5, 0.25 or 1/12, if chance is unlikely to have put every value on it."""
+    gaps, span = np.diff(values), float(values[-1] - values[0])
+    if span > gaps.min() * MOST_GRID_POINTS:
+        return None
+    rough = span / float(np.rint(gaps / gaps.min()).sum())
+    candidates = [float(Fraction(rough).limit_denominator(1000)), rough]
+    if unit:
+        multiple = np.gcd.reduce(np.rint(gaps / unit).astype(np.int64))
+        exact = float(f"{multiple * unit:.12g}")
+        # The least gap only matters where decimals cannot spell it, as with thirds.
+        candidates = [*candidates, exact] if rough > 1.5 * exact else [exact]
+    fitting = (step for step in candidates if step and on_grid(values, step, values[0]))
+    if (step := next(fitting, None)) is None:
+        return None
+    filled = round(span / step) + 1 == len(values) and counts.min() >= HEAVY
+    odds = (len(values) - 1) * math.log(step / unit if unit else 1 / (2 * STEP_TOLERANCE))
+    return step if filled or (len(values) > 2 and odds >= math.log(STEP_ODDS)) else None
+
+
+def _is_spiky(values: Floats, counts: Floats, step: float) -> bool:
+    """Whether a few lone values on a nearly empty grid do the repeating, as atoms would."""
+    points = (values[-1] - values[0]) / step
+    adjacent = np.diff(values) < 1.5 * step
+    beside = np.append(counts[1:] * adjacent, 0) + np.append(0, counts[:-1] * adjacent)
+    spikes = np.sort(counts[counts >= HEAVY * (1 + beside)])
+    share = spikes[-MOST_ATOMS:].sum() / counts.sum()
+    # With many more spikes than atoms can hold, it is the grid that must give them their mass.
+    held = spikes[:-MOST_ATOMS].sum() <= 0.05 * counts.sum()
+    return bool(held and points > 10 * len(values) and share >= 0.05 and share * points > 3000)
+
+
+def _ends_steps(counts: Floats) -> bool:
+    """Whether the first value of a stepped column is a wall, and not the end of a thin tail."""
+    if len(counts) == 2:
+        return bool(counts.sum() >= 4)
+    cliff = counts[0] >= max(HEAVY, counts[1] / 2)
+    return bool(cliff or counts[0] >= max(2 * HEAVY, 0.01 * counts.sum()))
+
+
+def _crowds_zero(tally: Tally) -> bool:
+    """Whether zero is nearer to the least value than the lowest twentieth of the rows is wide."""
+    below = np.cumsum(tally.counts)
+    if tally.values[0] < 0 or below[-1] < 20:
+        return False
+    edge = tally.values[np.searchsorted(below, max(HEAVY, 0.05 * below[-1]))]
+    return bool(tally.values[0] <= edge - tally.values[0])

@@ -1,0 +1,164 @@
+"""The first pass over the rows: what each column holds, and a uniform sample. Both merge."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tdl.arrays import Floats
+from tdl.data.batches import Batch, Part, weighted_batches
+from tdl.data.cells import Form, Words
+from tdl.data.columns import Level
+from tdl.data.notation import DATE, DRESSED_NUMBER
+
+
+@dataclass
+class Profile:
+    """What one column's cells look like. Counts are of rows, whatever their weights.
+
+    `numbers` cells are numbers and `unreadable` ones are neither that nor missing; of those,
+    `dressed` look like numbers in another notation and `dates` like dates. `labels` counts the
+    distinct cells that are not gaps, and is None if they were too many or not wanted.
+    """
+
+    form: Form = "number"
+    typed: bool = True
+    numbers: int = 0
+    unreadable: int = 0
+    dressed: int = 0
+    dates: int = 0
+    low: float = math.inf
+    high: float = -math.inf
+    whole: bool = True
+    labels: Counter[Level] | None = field(default_factory=Counter)
+    first_unreadable: str | None = None
+    first_infinite: str | None = None
+
+    def absorb(self, later: "Profile", most_labels: int) -> None:
+        self.form = later.form if self.form == "number" else self.form
+        self.typed &= later.typed
+        self.numbers += later.numbers
+        self.unreadable += later.unreadable
+        self.dressed += later.dressed
+        self.dates += later.dates
+        self.low, self.high = min(self.low, later.low), max(self.high, later.high)
+        self.whole &= later.whole
+        self.first_unreadable = self.first_unreadable or later.first_unreadable
+        self.first_infinite = self.first_infinite or later.first_infinite
+        if self.labels is not None and later.labels is not None:
+            self.labels.update(later.labels)
+        if later.labels is None or len(self.labels or ()) > most_labels:
+            self.labels = None
+
+
+@dataclass(frozen=True)
+class Interest:
+    """How many labels of a column to collect, whether numbers count, and which are never gaps."""
+
+    most_labels: int
+    categorical: bool = False
+    levels: frozenset[Level] = frozenset()
+
+
+@dataclass
+class Survey:
+    """Totals over some rows, and those of the rows whose random keys are the `size` smallest."""
+
+    interests: Mapping[str, Interest]
+    size: int
+    cutoff: float
+    rows: int = 0
+    total: float = 0.0
+    blank: int = 0
+    profiles: dict[str, Profile] = field(default_factory=dict)
+    pieces: list[tuple[Floats, Batch]] = field(default_factory=list)
+
+    @property
+    def held(self) -> int:
+        return sum(len(keys) for keys, _ in self.pieces)
+
+    def absorb(self, later: "Survey") -> None:
+        self.rows += later.rows
+        self.total += later.total
+        self.blank += later.blank
+        for name, profile in later.profiles.items():
+            most = self.interests[name].most_labels
+            self.profiles.setdefault(name, Profile()).absorb(profile, most)
+        self.pieces += later.pieces
+        # Some slack, so that trimming is rare.
+        if self.held > 1.5 * self.size:
+            self.trim()
+
+    def trim(self) -> None:
+        if self.held > self.size:
+            every = np.concatenate([keys for keys, _ in self.pieces])
+            self.cutoff = float(np.partition(every, self.size)[self.size])
+            self.pieces = [_below(keys, batch, self.cutoff) for keys, batch in self.pieces]
+
+
+@dataclass(frozen=True)
+class Surveyor:
+    """The work of surveying one part. Only rows with a key under `cutoff` can be sampled."""
+
+    interests: Mapping[str, Interest]
+    weight: str | None
+    seed: int
+    size: int
+    cutoff: float
+
+    def start(self) -> Survey:
+        return Survey(self.interests, self.size, self.cutoff)
+
+    def __call__(self, index: int, part: Part) -> Survey:
+        # A row's key depends on its place alone, so the sample is the same wherever this runs.
+        random = np.random.default_rng([self.seed % 2**64, index])
+        survey = self.start()
+        for batch in weighted_batches(part, list(self.interests), self.weight):
+            found = self.start()
+            found.rows, found.blank = len(batch), batch.blank
+            if len(batch):
+                found.total = float(len(batch) if batch.weights is None else batch.weights.sum())
+                found.profiles = {n: _profile(batch, n, i) for n, i in self.interests.items()}
+                found.pieces = [_below(random.random(len(batch)), batch, survey.cutoff)]
+            survey.absorb(found)
+        survey.trim()
+        return survey
+
+
+def _below(keys: Floats, batch: Batch, cutoff: float) -> tuple[Floats, Batch]:
+    rows = np.flatnonzero(keys < cutoff)
+    return (keys, batch) if len(rows) == len(keys) else (keys[rows], batch.take(rows))
+
+
+def _profile(batch: Batch, name: str, interest: Interest) -> Profile:
+    cells = batch.cells[name]
+    values = cells.numbers
+    profile = Profile(cells.form, cells.notation.typed, labels=None)
+    if (gaps := np.isnan(values)).any():
+        values = values[~gaps]
+    if len(values):
+        profile.numbers = len(values)
+        profile.low, profile.high = float(values.min()), float(values.max())
+        profile.whole = all(np.array_equal(v, np.rint(v)) for v in (values[:16], values))
+        if math.isinf(profile.low) or math.isinf(profile.high):
+            profile.first_infinite = batch.cell(name, int(np.isinf(cells.numbers).argmax()))
+    if isinstance(cells, Words) and (unreadable := cells.unreadable).any():
+        profile.unreadable = int(np.count_nonzero(unreadable))
+        profile.first_unreadable = batch.cell(name, int(unreadable.argmax()))
+        dates = unreadable & cells.matching(DATE)
+        profile.dates = int(np.count_nonzero(dates))
+        profile.dressed = int(
+            np.count_nonzero(unreadable & ~dates & cells.matching(DRESSED_NUMBER))
+        )
+    # Several spellings may share a label, hence the margin.
+    few = isinstance(cells, Words) and len(cells.words) <= 2 * interest.most_labels
+    empty = not profile.numbers and not profile.unreadable
+    if few or empty or interest.categorical or cells.form == "category":
+        codes, labels = cells.labels()
+        profile.labels = Counter()
+        for label, count in zip(labels, np.bincount(codes).tolist(), strict=False):
+            if count and (label in interest.levels or not cells.notation.is_gap(label)):
+                profile.labels[label] += count
+    return profile
