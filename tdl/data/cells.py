@@ -150,6 +150,9 @@ def is_text(kind: pa.DataType) -> bool:
 
 
 def _words(column: pa.DictionaryArray, notation: Notation, form: Form) -> Words:
+    if len(column.dictionary) > len(column):
+        # A row group's dictionary serves many batches, and each would go through all of it.
+        column = column.dictionary_decode().dictionary_encode()
     distinct, levels = column.dictionary, None
     if form == "category" or not (form == "date" or is_text(distinct.type)):
         levels = [*map(_level, distinct.to_pylist()), ""]

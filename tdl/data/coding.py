@@ -41,7 +41,7 @@ def snapped(values: Floats, column: Column) -> Floats:
     """The values, with those that are within tolerance of the column's grid moved onto it."""
     if not column.step:
         return values
-    if column.kind == "integer" and np.array_equal(values, np.rint(values), equal_nan=True):
+    if column.kind == "integer" and column.step == 1 and not (values > np.floor(values)).any():
         return values
     steps = column.steps(values)
     return np.where(steps == np.rint(steps), column.grid(steps), values)

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -98,15 +99,14 @@ class DelimitedFile:
                         yield block, rows + self.start
         except pa.ArrowInvalid as error:
             raise self._explained(error, ragged) from None
-        if last and last[0] and self._swallows_rows(last[0]):
+        # Arrow lets an open quotation run on to the end, taking every later row into one cell.
+        if last and re.search(r"[\r\n]", last[0] or "") and not self._ends_with_quote():
             raise DataError(f"{self.source}, row {last[1]}: a quotation mark is never closed")
 
-    def _swallows_rows(self, cell: str) -> bool:
-        """Whether the file's last cell holds whole rows, as Arrow lets an open quote run on."""
-        below = cell.splitlines()[1:]
-        return bool(below) and all(
-            line.count(self.separator) >= len(self.names) - 1 for line in below if line.strip()
-        )
+    def _ends_with_quote(self) -> bool:
+        with _open(self.path) as stream:
+            lines = filter(None, map(str.strip, io.TextIOWrapper(stream, self.encoding)))
+            return deque(lines, maxlen=1)[0].endswith('"')
 
     def _explained(self, error: Exception, ragged: list[pyarrow.csv.InvalidRow]) -> DataError:
         if ragged:
@@ -130,11 +130,11 @@ def open_delimited(path: Path, file: TableFile, notation: Notation, wanted: Sequ
         lines = list(islice(io.TextIOWrapper(stream, encoding, newline=""), skip + HEAD_ROWS))
     if lines and "\0" in lines[0]:
         raise _wrong_encoding(source, file.encoding, "its first line holds a zero byte")
-    stated = re.fullmatch(r'"?sep=(.)"?\s*', lines[0]) if lines else None
+    stated = re.fullmatch(r'"?sep=([\t -~])"?\s*', lines[0]) if lines else None
     hidden = max(skip, 1 if stated else 0)
     lines[:hidden] = ["\n"] * min(hidden, len(lines))
     try:
-        separator = stated[1] if stated else max(SEPARATORS, key=lambda s: _regularity(lines, s))
+        separator = stated[1] if stated else _separator(lines, notation)
         reader = csv.reader(lines, delimiter=separator)
         records = [(row, reader.line_num) for row in reader]
     except csv.Error as error:
@@ -145,8 +145,6 @@ def open_delimited(path: Path, file: TableFile, notation: Notation, wanted: Sequ
         return open_columns(source, layout.names, [np.empty(0)] * len(layout.names), notation)
     if separator == ";" and file.decimal is None and file.thousands is None:
         notation = replace(notation, decimal=_decimal_mark(source, head, layout.start))
-    if len(layout.names) == 1 and notation.decimal == ",":
-        separator = ";"
     above = records[layout.start - 1][1] if layout.start else 0
     part = DelimitedFile(
         source, path.absolute(), layout.names, separator, encoding, notation, above, layout.start
@@ -164,6 +162,13 @@ def blank_rows(columns: Sequence[pa.Array]) -> Ints:
         if not len(rows):
             break
     return rows
+
+
+def _separator(lines: list[str], notation: Notation) -> str:
+    below = lines[len(lines) // 2 :]
+    if notation.decimal == "," and all(re.fullmatch(r"(NA|[-+\d.]+(,\d+)?)?\s*", x) for x in below):
+        return ";"  # One column, whose commas are all decimal marks.
+    return max(SEPARATORS, key=lambda separator: _regularity(lines, separator))
 
 
 def _regularity(lines: list[str], separator: str) -> float:

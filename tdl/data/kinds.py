@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from tdl.data.columns import Column, Level, spell
 from tdl.data.declared import Category, Declared, Integer, Real
 from tdl.data.notation import meaning
-from tdl.data.support import Tally, infer_atoms, infer_support, inner_bounds, on_grid, origins
+from tdl.data.support import Tally, grid_origin, infer_atoms, infer_support, inner_bounds
 from tdl.data.survey import Profile
 from tdl.errors import DataError
 
@@ -22,6 +22,7 @@ LEAST_ROW_NUMBERS = 20
 
 EMPTY = "it has no values"
 IDENTIFIER = "it identifies the rows"
+RARE_LABELS = "its labels hardly repeat, like identifiers or free text"
 
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|key|uuid)|id[\W_].*|index|idx|obs|row[\W_]?(names?|id|no|num|number)?"
@@ -57,9 +58,11 @@ def decide(evidence: Evidence, declared: Declared | None, named: bool, plain: bo
         return "it holds dates or times"
     if declared is None and _holds_labels(profile):
         if not named and _are_names(evidence):
-            return IDENTIFIER
+            return RARE_LABELS
         return _category(evidence, None, MOST_LEVELS if named else MOST_INFERRED_LEVELS)
     if profile.first_unreadable:
+        if not named and _IDENTIFIER_NAME.fullmatch(name):
+            return IDENTIFIER
         raise not_a_number(profile.first_unreadable, name)
     if profile.first_infinite:
         hint = 'mend the cell, or make it a gap with table("...", missing="inf")'
@@ -85,11 +88,10 @@ def declared_numbers(name: str, declared: Real | Integer, tally: Tally | None = 
         return Column(name, "integer", low, high, step=1.0)
     if declared.step is None:
         return Column(name, "real", low, high, atoms=(low,) if low == high else ())
-    step, anchors = float(declared.step), [low if math.isfinite(low) else 0.0]
-    if tally is not None:
-        others = origins(float(tally.values[0]), step)
-        anchors = [x for x in [*anchors, *others] if on_grid(tally.values, step, x)] or anchors
-    return inner_bounds(Column(name, "real", low, high, step, anchors[0]))
+    step, origin = float(declared.step), low if math.isfinite(low) else 0.0
+    if tally is not None and (fitting := grid_origin(tally.values, step, origin)) is not None:
+        origin = fitting
+    return inner_bounds(Column(name, "real", low, high, step, origin))
 
 
 def not_a_number(cell: str, name: str) -> DataError:
@@ -137,8 +139,10 @@ def _holds_labels(profile: Profile) -> bool:
     if not profile.unreadable:
         return profile.typed
     # A word on its own, such as "unknown" or "#REF!", is more likely to be a gap than a code.
-    odd = [label for label in labels if isinstance(meaning(label), str)]
-    return not profile.dressed and all(labels[x] > 1 and re.search(r"\d", str(x)) for x in odd)
+    odd = [str(label) for label in labels if isinstance(meaning(label), str)]
+    if profile.dressed == profile.unreadable or any(labels[x] < 2 or x[0] == "#" for x in odd):
+        return False
+    return len(odd) > 2 or any(re.search(r"\d", label) for label in odd)
 
 
 def _are_names(evidence: Evidence) -> bool:

@@ -11,7 +11,7 @@ from tdl.arrays import Floats
 from tdl.data.batches import Batch, Rows
 from tdl.data.columns import Column, spell
 from tdl.data.declared import Declared
-from tdl.data.kinds import EMPTY, IDENTIFIER, Evidence, category_notes, decide
+from tdl.data.kinds import EMPTY, IDENTIFIER, RARE_LABELS, Evidence, category_notes, decide
 from tdl.data.passes import Checker, add_strays, each_part
 from tdl.data.support import Tally
 from tdl.data.survey import Profile, Survey
@@ -61,7 +61,8 @@ def settle_columns(
     if all(isinstance(verdict, str) for verdict in verdicts.values()):
         # Alone, 0, 1, 2, ... is data: the values of a table of frequencies, say.
         for name, verdict in verdicts.items():
-            if verdict == IDENTIFIER and (request.weight or survey.profiles[name].numbers):
+            numbered = verdict == IDENTIFIER and not survey.profiles[name].unreadable
+            if numbered or (verdict == RARE_LABELS and request.weight):
                 verdicts[name] = settled(name, keep=True)
 
     unchecked = list(verdicts)

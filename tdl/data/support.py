@@ -5,7 +5,6 @@ the result along with the values. The one exception is the bound at zero.
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
@@ -92,49 +91,58 @@ def inner_bounds(column: Column) -> Column:
     return replace(column, low=float(low), high=float(high))
 
 
-def on_grid(values: Floats, step: float, origin: float) -> bool:
+def grid_origin(values: Floats, step: float, preferred: float = 0.0) -> float | None:
+    """The simplest anchor of a grid with this step that holds the values, if there is one."""
+    first, places = float(values[0]), -math.floor(math.log10(step))
+    anchors = [preferred, 0.0, *(round(first, places + extra) for extra in range(4)), first]
+    enough = min(STEP_TOLERANCE, 2 * _misfit(values, step, first) + _noise(values) / step)
+    return next((anchor for anchor in anchors if _misfit(values, step, anchor) <= enough), None)
+
+
+def _misfit(values: Floats, step: float, origin: float) -> float:
+    """The greatest distance of a value from the grid, in steps."""
     position = (values - origin) / step
-    return bool((np.abs(position - np.rint(position)) <= STEP_TOLERANCE).all())
+    return float(np.abs(position - np.rint(position)).max())
 
 
-def origins(value: float, step: float) -> Iterator[float]:
-    """Ways to anchor a grid that passes through `value`, the simplest first."""
-    yield 0.0
-    places = -math.floor(math.log10(step))
-    yield from (round(value, places + extra) for extra in range(4))
-    yield value
+def _noise(values: Floats) -> float:
+    """How far rounding alone can move a value: 0.1 + 0.2 is not quite 0.3."""
+    return 4 * float(np.spacing(np.abs(values).max()))
 
 
 def _stepped(name: str, tally: Tally) -> Column | None:
     """The column on the coarsest grid that the values give evidence for, if there is one."""
-    # Sums such as 0.1 + 0.2 differ from their neighbours by rounding alone.
-    noise = 4 * np.spacing(np.abs(tally.values).max())
+    noise = _noise(tally.values)
+    if not 1e-290 < noise < 1e270:
+        return None
     starts = np.flatnonzero(np.diff(tally.values, prepend=-np.inf) > noise)
     values, counts = tally.values[starts], np.add.reduceat(tally.counts, starts)
     if len(values) < 2 or np.count_nonzero(counts > 1) < 0.01 * len(values):
-        return None
-    if not 1e-290 < noise < 1e270:
         return None
     unit = _decimal_step(values, noise)
     step = _coarse_step(values, counts, unit) or unit
     if not step or _is_spiky(values, counts, step):
         return None
-    fitting = (x for x in origins(float(values[0]), step) if on_grid(tally.values, step, x))
-    if (origin := next(fitting, None)) is None:
+    if (origin := grid_origin(tally.values, step)) is None:
         return None
-    whole = step.is_integer() and origin.is_integer() and noise <= 4
+    whole = step.is_integer() and origin.is_integer()
     return Column(name, "integer" if whole else "real", step=step, origin=origin)
 
 
 def _decimal_step(values: Floats, noise: float) -> float | None:
-    """The largest power of ten that divides every difference."""
-    finest = (values[-1] - values[0]) / MOST_GRID_POINTS
-    power = math.floor(math.log10(np.diff(values).min() * (1 + 2 * STEP_TOLERANCE)))
-    while (step := float(f"1e{power}")) >= max(finest, noise):
-        if on_grid(values[:64], step, values[0]) and on_grid(values, step, values[0]):
-            return step
-        power -= 1
-    return None
+    """The largest power of ten that divides every difference: exactly, or failing that nearly."""
+    finest = max(noise, (values[-1] - values[0]) / MOST_GRID_POINTS)
+    coarsest = math.floor(math.log10(np.diff(values).min() * (1 + 2 * STEP_TOLERANCE)))
+    steps = [
+        float(f"1e{power}") for power in range(coarsest, math.ceil(math.log10(finest)) - 1, -1)
+    ]
+    near = [
+        step
+        for step in steps
+        if all(_misfit(some, step, values[0]) <= STEP_TOLERANCE for some in (values[:64], values))
+    ]
+    exact = [step for step in near if _misfit(values, step, values[0]) * step <= noise]
+    return next(iter(exact + near), None)
 
 
 def _coarse_step(values: Floats, counts: Floats, unit: float | None) -> float | None:
@@ -142,19 +150,24 @@ def _coarse_step(values: Floats, counts: Floats, unit: float | None) -> float | 
     gaps, span = np.diff(values), float(values[-1] - values[0])
     if span > gaps.min() * MOST_GRID_POINTS:
         return None
+    # Each candidate comes with the log odds against the values fitting it by chance.
+    candidates = []
+    multiple = int(np.gcd.reduce(np.rint(gaps / unit).astype(np.int64))) if unit else 0
     rough = span / float(np.rint(gaps / gaps.min()).sum())
-    candidates = [float(Fraction(rough).limit_denominator(1000)), rough]
+    if not unit or (unit < 1 and rough > 1.5 * multiple * unit):
+        # Decimals cannot spell thirds or twelfths. Two of the values go to finding such a step.
+        odds = (len(values) - 2) * -math.log(2 * STEP_TOLERANCE)
+        simple = float(Fraction(rough).limit_denominator(1000))
+        candidates += [(step, odds) for step in (simple, rough) if abs(step / rough - 1) < 1e-4]
     if unit:
-        multiple = np.gcd.reduce(np.rint(gaps / unit).astype(np.int64))
-        exact = float(f"{multiple * unit:.12g}")
-        # The least gap only matters where decimals cannot spell it, as with thirds.
-        candidates = [*candidates, exact] if rough > 1.5 * exact else [exact]
-    fitting = (step for step in candidates if step and on_grid(values, step, values[0]))
-    if (step := next(fitting, None)) is None:
-        return None
-    filled = round(span / step) + 1 == len(values) and counts.min() >= HEAVY
-    odds = (len(values) - 1) * math.log(step / unit if unit else 1 / (2 * STEP_TOLERANCE))
-    return step if filled or (len(values) > 2 and odds >= math.log(STEP_ODDS)) else None
+        odds = (len(values) - 1) * math.log(multiple) if len(values) > 2 else 0.0
+        candidates.append((float(f"{multiple * unit:.12g}"), odds))
+    for step, odds in candidates:
+        filled = round(span / step) + 1 == len(values) and counts.min() >= HEAVY
+        convincing = filled or odds >= math.log(STEP_ODDS)
+        if convincing and _misfit(values, step, values[0]) <= STEP_TOLERANCE:
+            return step
+    return None
 
 
 def _is_spiky(values: Floats, counts: Floats, step: float) -> bool:

@@ -41,9 +41,10 @@ def write_csv(
     stream: IO[Any], values: Floats, columns: Sequence[Column], header: bool = True
 ) -> None:
     """Write encoded rows to a text or binary stream. A plain `Column(name)` suits any numbers."""
+    binary = isinstance(stream, io.RawIOBase | io.BufferedIOBase)
 
     def write(text: bytes | memoryview) -> None:
-        stream.write(str(text, "utf-8") if isinstance(stream, io.TextIOBase) else text)
+        stream.write(text if binary else str(text, "utf-8"))
 
     if header:
         write((",".join(_field(column.name) for column in columns) + "\n").encode())
