@@ -1,7 +1,8 @@
 """A checked spec: plain data whose names exist and whose options have their declared types."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,20 @@ class Tune:
     values: tuple[Any, ...]
 
 
+Chooser = Callable[[Any], Any]
+
+
+def grid(tunes: Iterable[Tune]) -> list[dict[str, Any]]:
+    """Every way to take one value of each tune, by label. No tune gives one empty choice."""
+    values = {tune.label: tune.values for tune in tunes}
+    return [dict(zip(values, choice, strict=True)) for choice in product(*values.values())]
+
+
+def chooser(choice: Mapping[str, Any]) -> Chooser:
+    """Gives the chosen value for a tune, and leaves any other value as it is."""
+    return lambda value: choice[value.label] if isinstance(value, Tune) else value
+
+
 @dataclass(frozen=True)
 class Call:
     """`name(value, option=value)`, with every given option by name, converted to its type."""
@@ -24,6 +39,10 @@ class Call:
     name: str
     options: Mapping[str, Any] = field(default_factory=dict)
     span: Span | None = None
+
+    def settle(self, choose: Chooser) -> "Call":
+        """This call with each option's value put through `choose`."""
+        return replace(self, options={name: choose(value) for name, value in self.options.items()})
 
 
 @dataclass(frozen=True)
@@ -82,3 +101,28 @@ class Spec:
     fact_files: tuple[FactFile, ...] = ()
     population: float | None = None
     seed: int = 0
+
+    @property
+    def tunes(self) -> tuple[Tune, ...]:
+        """Every `tune(...)`: the model's, then the objective's, then the epsilons."""
+        seen: list[Any] = []
+        self._settle(seen.append)
+        return tuple(value for value in seen if isinstance(value, Tune))
+
+    def candidates(self) -> list[tuple[dict[str, Any], "Spec"]]:
+        """Each point of the grid of tunes: its values by label, and the spec that has them."""
+        return [(choice, self._settle(chooser(choice))) for choice in grid(self.tunes)]
+
+    def _settle(self, choose: Chooser) -> "Spec":
+        """This spec with every value that may be tuned put through `choose`."""
+        return replace(
+            self,
+            model=self.model and self.model.settle(choose),
+            objective=tuple(
+                Term(choose(term.coefficient), term.call.settle(choose)) for term in self.objective
+            ),
+            constraints=tuple(
+                replace(each, epsilon=choose(each.epsilon)) for each in self.constraints
+            ),
+            facts=tuple(replace(each, epsilon=choose(each.epsilon)) for each in self.facts),
+        )

@@ -1,0 +1,126 @@
+"""Says what is wrong with a text in its user's words, and gathers a spec's errors into one."""
+
+from collections.abc import Collection, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+from tdl.errors import SpecError
+from tdl.language.limits import MOST_ERRORS
+from tdl.language.quoting import RESERVED
+from tdl.language.tokens import Lexeme, Mistake
+
+# Each phrase stands for a set of expected tokens, and takes them out of the list.
+_PHRASES = (
+    ("an event such as x > 1", {"not", "(", "+", "-", "NUMBER", "STRING", "WORD", "BACKTICKED"}),
+    ("a value", {"[", "+", "-", "NUMBER", "STRING", "WORD", "BACKTICKED"}),
+    ("a column, a number or a category", {"(", "+", "-", "NUMBER", "STRING", "WORD", "BACKTICKED"}),
+    ("a category or a number", {"+", "-", "NUMBER", "STRING", "WORD", "BACKTICKED"}),
+    ("a column or a number", {"(", "+", "-", "NUMBER", "WORD", "BACKTICKED"}),
+    ("a comparison such as '<='", {"COMPARISON", "=", "not"}),
+    ("", {"COMPARISON", "="}),
+    ("", {"+", "-", "*", "/"}),
+    ("", {"..", "WORD"}),
+    ("a number", {"+", "-", "NUMBER"}),
+    ("a number", {"NUMBER"}),
+    ("a name", {"WORD", "BACKTICKED"}),
+    ("a name", {"WORD"}),
+    ("a path in quotes", {"STRING"}),
+)
+_STRAY_HINTS = {
+    "&": "join events with 'and'",
+    "!~": "write 'not' for the complement, and '!=' for unequal",
+    ".": "a number never ends in a dot; write 1 or 1.0, and a range as 1..4",
+    "%": "write a share as a number, such as 0.05",
+    ";": "write one statement or query a line",
+    "\\": "strings have no escapes, and a line continues only inside brackets",
+    "\u201c\u201d\u2018\u2019\u201e": "use straight quotes",
+    "\u2264\u2265\u2260": "write '<=', '>=' or '!='",
+    "\u2212\u2013\u2014": "write a minus sign as '-'",
+    "\0": "save the file as UTF-8",
+}
+_BACKTICKS = "a name with spaces or signs goes in backticks, as `unit price`"
+
+
+class SpecErrors(SpecError):
+    """Every error of a spec, in the order of its lines. The message and span are the first's."""
+
+    def __init__(self, errors: Sequence[SpecError]) -> None:
+        self.errors = tuple(
+            sorted(errors, key=lambda e: (e.span.line, e.span.column) if e.span else (0, 0))
+        )
+        super().__init__(self.errors[0].message, self.errors[0].span, self.errors[0].hint)
+
+    def __str__(self) -> str:
+        shown = [str(error) for error in self.errors[:MOST_ERRORS]]
+        if len(self.errors) > MOST_ERRORS:
+            shown.append(f"only the first {MOST_ERRORS} errors are shown")
+        return "\n".join(shown)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.errors,)
+
+
+def brief(text: str) -> str:
+    """A user's text, quoted and short enough for a message."""
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def unexpected(
+    token: Lexeme, previous: Lexeme | None, expected: Collection[str], end: str
+) -> Mistake:
+    """The error for a token that cannot come next.
+
+    `expected` holds keywords and signs as written, and other tokens by type; `end` is what to
+    call the end of the text.
+    """
+    if token.type == "STRAY":
+        return _stray(token)
+    remaining = set(expected)
+    phrases = []
+    for phrase, members in _PHRASES:
+        if members <= remaining:
+            remaining -= members
+            phrases.append(phrase)
+    phrases += [repr(each) for each in sorted(remaining - {"$END"}, key=_words_first)]
+    *others, last = filter(None, [*phrases, end if "$END" in remaining else ""])
+    listed = f"{', '.join(others)} or {last}" if others else last
+    found = brief(str(token)) if token.strip() else end
+    hint = _hint(token, previous, expected)
+    return Mistake(f"expected {listed}, but found {found}", token.span, hint)
+
+
+def _words_first(literal: str) -> tuple[bool, str]:
+    return not literal.isalpha(), literal.casefold()
+
+
+def _stray(token: Lexeme) -> Mistake:
+    if token in "\"'`":
+        hint = f"close it with {token}; to write one inside, double it"
+        return Mistake(f"this {token} is never closed", token.span, hint)
+    hint = next((hint for marks, hint in _STRAY_HINTS.items() if token in marks), _BACKTICKS)
+    return Mistake(f"unexpected character {brief(str(token))}", token.span, hint)
+
+
+def _hint(token: Lexeme, previous: Lexeme | None, expected: Collection[str]) -> str | None:
+    word = str(token)
+    keywords = {each.casefold(): each for each in expected if each.islower() or each == "P"}
+    near = get_close_matches(word.casefold()[:200], keywords, n=1)
+    if word == "maximize":
+        return "an objective is always minimized; for the likelihood, write minimize nll"
+    if token.type == "WORD" and word not in RESERVED and near:
+        return f"did you mean {keywords[near[0]]!r}?"
+    if word in RESERVED and "BACKTICKED" in expected:
+        return f"{word!r} is reserved; a column of that name is written `{word}`"
+    if token.type == "STRING" and "BACKTICKED" in expected:
+        return _BACKTICKS
+    if "quantile" in expected:
+        return "a query looks like P(x > 1), count(x > 1), mean(x) or quantile(x, 0.5)"
+    if word == "|" and "or" in expected:
+        return "join events with 'or'; '|' comes once, before a query's condition"
+    if previous is not None and previous.type == "NUMBER" and "*" in expected:
+        return "multiply with '*', as in 2 * x" if token.type == "WORD" else None
+    if previous is not None and previous.type == "WORD" and token.type in ("WORD", "NUMBER"):
+        return 'text with spaces goes in quotes, as "Very Good", and such a name in backticks'
+    if word in ("/", "-", ":") and "(" in expected:
+        return "a path, or other text with signs in it, goes in quotes"
+    return None

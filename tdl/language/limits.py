@@ -1,0 +1,10 @@
+"""How much the language accepts. Each limit is far above real use and is in docs/language.md."""
+
+MOST_CHARACTERS = 1_000_000
+MOST_LINES_FILE_CHARACTERS = 200_000_000
+MOST_DEPTH = 50
+MOST_NUMBER_LENGTH = 100
+LARGEST_WHOLE_NUMBER = 2**64 - 1
+MOST_RANGE_VALUES = 10_000
+MOST_CANDIDATES = 1_000
+MOST_ERRORS = 50
