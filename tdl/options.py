@@ -1,7 +1,6 @@
 """Options, declared once as the fields of a frozen dataclass."""
 
 from dataclasses import MISSING, dataclass, field, fields, is_dataclass
-from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, NewType, Union, get_args, get_origin, get_type_hints
@@ -43,7 +42,7 @@ class Option:
 
     name: str
     annotation: Any
-    default: Any = MISSING
+    default: Any = field(default_factory=lambda: MISSING)
     doc: str = ""
     least: float | None = None
     above: float | None = None
@@ -81,7 +80,6 @@ class OptionDescription:
     required: bool
 
 
-@cache
 def options_of(cls: type) -> tuple[Option, ...]:
     """The options of a class, in the order that positional values fill them.
 

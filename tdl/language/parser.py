@@ -73,7 +73,7 @@ def _parser(rule: str, builder: type[QueryBuilder]) -> tuple[Lark, dict[str, str
 
 def _feed(tokens: Iterable[Lexeme], rule: str, builder: type[QueryBuilder]) -> Any:
     parser, terminals = _parser(rule, builder)
-    state = parser.parse_interactive("")
+    state: Any = parser.parse_interactive("")
     previous, result, depth = None, None, 0
     for token in tokens:
         written = token.value

@@ -37,7 +37,7 @@ class QueryBuilder(Transformer[Lexeme, Any]):
         return Name(self.text(token).text, token.span)
 
     def text(self, token: Lexeme) -> Text:
-        bare = token.type == "WORD"
+        bare = token.type not in ("STRING", "BACKTICKED")
         return Text(str(token) if bare else unquote(token), bare, token.span)
 
     def number(self, sign: Lexeme | None, token: Lexeme) -> Number:
