@@ -17,6 +17,8 @@ from tdl.api import Answer, Floats, Restricted, dense, gram, repair
 from tdl_backends.cholesky import factorise
 
 MOST_STEPS = 100
+# The least softness of a side in Newton's system; a stiffer one would drown Q in rounding.
+PROXIMAL = 1e-8
 Direction = tuple[Floats, Floats]
 
 
@@ -149,6 +151,7 @@ class _Path:
         gradient = problem.linear - dual[self.weights]
         gradient[capped] += dual[rooms]
         softness = primal[slacks] / multipliers + self.compliance
+        softness[: self.logs.start] += PROXIMAL
         softness[self.paid] += primal[excesses] / dual[excesses]
         diagonal = (dual[self.weights] + problem.divergence) / weights
         diagonal[capped] += dual[rooms] / primal[rooms]

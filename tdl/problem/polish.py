@@ -1,5 +1,6 @@
 """From a backend's approximate answer to a feasible one whose idle weights are exactly zero."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -15,56 +16,58 @@ LARGEST_SYSTEM = 3000
 DAMPING = 1e-11
 
 
-def settle(problem: Restricted, answer: Answer) -> tuple[Answer, float]:
-    """The answer made feasible, rounded to its bounds and polished if need be, and its gap."""
-    answer = Answer(
-        repair(answer.weights, problem.cap),
-        np.clip(answer.multipliers, *problem.intervals.slope_range()),
-    )
+def settle(problem: Restricted, answer: Answer, enough: float) -> Answer:
+    """The sparsest tidying of `answer` whose gap is `enough`, or else the most accurate one."""
+    best, least = answer, np.inf
+    for candidate in _tidyings(problem, answer):
+        gap = problem.assess(candidate).gap
+        if gap <= enough:
+            return candidate
+        if best is answer or gap < least / 2:
+            best, least = candidate, gap
+    return best
+
+
+def _tidyings(problem: Restricted, answer: Answer) -> Iterator[Answer]:
+    """Feasible answers near `answer`: rounded to the bounds, polished, and at last as it is."""
+    cap = problem.cap
+    weights = repair(answer.weights, cap)
+    answer = Answer(weights, np.clip(answer.multipliers, *problem.intervals.slope_range()))
     assessment = problem.assess(answer)
-    best, gap = _rounded(problem, answer, assessment)
+    pull = _pull(problem, weights, assessment)
+
+    def rounded(boldness: float) -> Answer:
+        filled = np.where(cap - weights < -boldness * pull, cap, weights)
+        return replace(answer, weights=repair(filled * (weights >= boldness * pull), cap))
+
+    yield rounded(1.0)
     # Polishing mends the last digits. An answer that is simply wrong is the backend's failure.
-    if 10 * problem.tolerance < gap and assessment.gap < 1.0:
-        for _ in range(NEWTON_STEPS):
-            stepped = _newton_step(problem, answer, assessment)
-            if stepped is None:
-                break
-            answer = replace(stepped, weights=repair(stepped.weights, problem.cap))
-            assessment = problem.assess(answer)
-            if assessment.gap < gap:
-                best, gap = answer, assessment.gap
-            if gap <= problem.tolerance or not assessment.gap < 1e3:
-                break
-            answer = replace(stepped, weights=np.clip(stepped.weights, 0.0, problem.cap))
-            assessment = problem.assess(answer)
-    return best, gap
+    point = answer
+    for _ in range(NEWTON_STEPS if assessment.gap < 1.0 else 0):
+        stepped = _newton_step(problem, point, assessment)
+        if stepped is None or np.abs(stepped.weights - weights).sum() > 1.0:
+            break
+        yield replace(stepped, weights=repair(stepped.weights, cap))
+        point = stepped
+        assessment = problem.assess(point)
+    for boldness in (1e-2, 1e-4, 0.0):
+        yield rounded(boldness)
 
 
-def _pull(problem: Restricted, weights: Floats, gradient: Floats) -> Floats:
+def _pull(problem: Restricted, weights: Floats, assessment: Assessment) -> Floats:
     """The reduced costs in units of weight: a weight below its pull belongs at zero."""
     if problem.divergence:
         return np.zeros(len(weights))
-    return reduced_costs(gradient, weights, problem.cap) / len(weights)
-
-
-def _rounded(problem: Restricted, answer: Answer, assessment: Assessment) -> tuple[Answer, float]:
-    """The boldest rounding of weights to their bounds that costs next to nothing, and its gap."""
-    weights, cap = answer.weights, problem.cap
-    pull = _pull(problem, weights, assessment.gradient)
-    for boldness in (1.0, 1e-2, 1e-4) if pull.any() else ():
-        rounded = np.where(cap - weights < -boldness * pull, cap, weights)
-        rounded[weights < boldness * pull] = 0.0
-        trial = replace(answer, weights=repair(rounded, cap))
-        gap = problem.assess(trial).gap
-        if gap <= max(10 * problem.tolerance, 2 * assessment.gap):
-            return trial, gap
-    return answer, assessment.gap
+    costs = reduced_costs(assessment.gradient, np.clip(weights, 0.0, problem.cap), problem.cap)
+    # Among nearly equal kernels all costs are tiny, so they count against their own kind.
+    typical = np.clip(np.quantile(np.abs(costs), 0.75), np.sqrt(abs(assessment.gap)) + 1e-7, 1.0)
+    return np.asarray(costs / (min(typical, 1.0) * len(weights)))
 
 
 def _newton_step(problem: Restricted, answer: Answer, assessment: Assessment) -> Answer | None:
     """Guess which bounds and kinks are active, and solve the optimality conditions for them."""
     weights, intervals, values = answer.weights, problem.intervals, assessment.values
-    pulled = weights - _pull(problem, weights, assessment.gradient)
+    pulled = weights - _pull(problem, weights, assessment)
     moving = (pulled > 0) & (pulled < problem.cap)
     free = np.flatnonzero(moving)
     settled = np.where(moving, weights, np.where(pulled <= 0, 0.0, problem.cap))
@@ -107,5 +110,9 @@ def _newton_step(problem: Restricted, answer: Answer, assessment: Assessment) ->
     except np.linalg.LinAlgError:
         return None
     settled[free] += step[: len(free)]
+    if problem.divergence:
+        settled = np.maximum(settled, 0.01 * weights)
     multipliers[rows] += step[len(free) : -1]
-    return Answer(settled, multipliers) if np.isfinite(step).all() and settled.max() > 0 else None
+    if problem.likelihood and not (problem.likelihood.matrix @ settled).min() > 0:
+        return None
+    return Answer(settled, multipliers) if np.isfinite(step).all() else None

@@ -16,7 +16,10 @@ from tdl.problem.working_set import FEW_COLUMNS, check_size, next_columns
 MOST_ROUNDS = 300
 # The loop ends after this many rounds in which neither the objective nor its bound improves.
 PATIENCE = 4
-LOOSEST, TIGHTEST = 1e-4, 1e-9
+# The relative gaps that are enough for a restricted problem, far from the end and at it.
+LOOSEST, TIGHTEST = 1e-2, 2e-8
+# Backends aim this much lower, which separates idle weights clearly from small ones.
+HEADROOM = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,10 +73,11 @@ def search(whole: Whole, backend: Backend, weights: Floats, columns: Ints) -> It
         unit = max(abs(current.objective), whole.floor, 1e-3 * current.penalty)
         if terms.divergence:
             unit = max(unit, 0.1 * terms.divergence)
-        restriction = restrict(whole, weights, columns, unsettled, unit, tolerance)
+        restriction = restrict(whole, weights, columns, unsettled, unit, HEADROOM * tolerance)
         if everything and not restriction.approximate:
-            restriction = restriction.tightened(min(tolerance, TIGHTEST))
-        answer, _ = settle(restriction.problem, consult(backend, restriction.problem))
+            tolerance = min(tolerance, TIGHTEST)
+            restriction = restriction.tightened(HEADROOM * tolerance)
+        answer = settle(restriction.problem, consult(backend, restriction.problem), tolerance)
         proposed = restriction.weights(answer, terms.cap)
         values = terms.matrix @ proposed
         slopes = intervals.slopes(values)
@@ -82,7 +86,7 @@ def search(whole: Whole, backend: Backend, weights: Floats, columns: Ints) -> It
             crossed = slopes != intervals.slopes(terms.matrix @ weights)
             crossed[restriction.rows] = False
             unsettled = 2 * int(crossed.sum())
-            slack = restriction.problem.tolerance * unit
+            slack = 0.01 * tolerance * unit
             proposed = _descend(whole, weights, proposed, slack)
         weights = proposed
         current, assessment = judge(whole, Answer(weights, multipliers), columns)
@@ -94,7 +98,7 @@ def search(whole: Whole, backend: Backend, weights: Floats, columns: Ints) -> It
         stalls = 0 if fell or rose else stalls + 1
         if stalls == PATIENCE:
             return
-        tolerance = min(tolerance if fell else tolerance / 30, 1e-3 * assessment.gap / unit)
+        tolerance = min(tolerance if fell else tolerance / 30, 1e-2 * assessment.gap / unit)
         tolerance = max(tolerance, TIGHTEST / 10**stalls)
         if not terms.divergence and len(allowed) > FEW_COLUMNS:
             # Dropping idle columns while the objective stands still could cycle.

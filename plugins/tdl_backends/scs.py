@@ -1,0 +1,93 @@
+"""SCS, called directly."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from tdl.api import (
+    ALL_TERMS,
+    Answer,
+    Floats,
+    ProblemTerm,
+    Restricted,
+    StandardForm,
+    option,
+    standard_form,
+)
+from tdl_backends.extras import lacking
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+@dataclass(frozen=True)
+class Scs:
+    """SCS, the first-order conic solver."""
+
+    name: ClassVar[str] = "scs"
+    terms: ClassVar[frozenset[ProblemTerm]] = ALL_TERMS
+
+    iterations: int = option(5000, doc="The most iterations in each round.", least=1)
+
+    @staticmethod
+    def unavailable() -> str | None:
+        return lacking("scs", "all")
+
+    def solve(self, problem: Restricted) -> Answer:
+        import scs
+        from scipy import sparse
+
+        form = standard_form(problem)
+        variables = len(form.cost)
+        cones, cone_sides, prices = _exponential_cones(form)
+        identity = sparse.eye_array(variables, format="csr")
+        floors, ceilings = np.isfinite(form.lower), np.isfinite(form.upper)
+        linear = sparse.csr_array(
+            sparse.vstack([form.matrix, -identity[floors], identity[ceilings]])
+        )
+        linear.resize((linear.shape[0], cones.shape[1]))
+        hessian = sparse.csc_array(sparse.triu(form.hessian))
+        hessian.resize((cones.shape[1], cones.shape[1]))
+        data = {
+            "P": hessian,
+            "A": sparse.csc_array(sparse.vstack([linear, cones])),
+            "b": np.concatenate(
+                [form.target, -form.lower[floors], form.upper[ceilings], cone_sides]
+            ),
+            "c": np.concatenate([form.cost, prices]),
+        }
+        equations = len(form.target)
+        cone = {"z": equations, "l": linear.shape[0] - equations, "ep": len(prices)}
+        accuracy = max(problem.tolerance, 1e-9)
+        result = scs.solve(
+            data, cone, eps_abs=accuracy, eps_rel=accuracy, max_iters=self.iterations, verbose=False
+        )
+        return form.answer(result["x"], result["y"][:equations])
+
+
+def _exponential_cones(form: StandardForm) -> tuple["csr_array", Floats, Floats]:
+    """A and b for b - Ax in the cones, and the cost of the variable t that each cone adds.
+
+    SCS's cone holds (t, y, z) when t <= y log(z / y). A likelihood row is (t, 1, row @ v), and an
+    entropy is (t, v, start).
+    """
+    from scipy import sparse
+
+    size = form.size
+    entries = form.likelihood.matrix if form.likelihood else np.zeros((0, size))
+    scales = form.likelihood.scale if form.likelihood else np.zeros(0)
+    logs, entropies = len(scales), size if form.entropy else 0
+    count = logs + entropies
+    # Scaling a row only shifts its logarithm, and SCS is far quicker with values near 1.
+    entries = entries / entries.sum(axis=1, keepdims=True)
+    first = sparse.eye_array(count, len(form.cost) + count, k=len(form.cost))
+    second = sparse.vstack([sparse.csr_array((logs, size)), sparse.eye_array(size).tocsr()])
+    second, third = sparse.csr_array(second)[:count], sparse.csr_array(entries)
+    second.resize(first.shape)
+    third.resize(first.shape)
+    sides = np.zeros((count, 3))
+    sides[:logs, 1], sides[logs:, 2] = 1.0, form.start[:entropies]
+    by_cone = np.arange(3 * count).reshape(3, count).T.ravel()
+    matrix = -sparse.csr_array(sparse.vstack([first, second, third]))[by_cone]
+    return matrix, sides.ravel(), -np.concatenate([scales, np.full(entropies, form.entropy)])
