@@ -8,8 +8,8 @@ from typing import Any
 
 from tdl.errors import Span, SpecError, suggest
 from tdl.language.catalog import Catalog, instantiate, names_of
-from tdl.language.diagnostics import brief
-from tdl.language.limits import MOST_CANDIDATES
+from tdl.language.diagnostics import SpecErrors, brief
+from tdl.language.limits import MOST_CANDIDATES, MOST_ERRORS
 from tdl.language.spec import Call, Tune, chooser, grid
 from tdl.language.syntax import Form, Written
 from tdl.language.values import read_value
@@ -30,11 +30,16 @@ class CallChecker:
         """Keeps an error raised in the block, and carries on after it."""
         try:
             yield
+        except SpecErrors:
+            raise
         except SpecError as error:
-            self.errors.append(error)
+            self.refuse(error.message, error.span, error.hint)
 
     def refuse(self, message: str, span: Span | None, hint: str | None = None) -> None:
+        """Keeps an error. Past the number that is shown, it ends the check."""
         self.errors.append(SpecError(message, span, hint))
+        if len(self.errors) > MOST_ERRORS:
+            raise SpecErrors(self.errors)
 
     def call(self, form: Form, catalog: Catalog, label: str | None = None) -> Call | None:
         """The call under its class's own name, or None if it has errors.
@@ -109,5 +114,5 @@ class CallChecker:
             for option in options:
                 if option.required and option.name not in given:
                     words = type_in_words(option.annotation)
-                    self.refuse(f"{callee} needs {option.name}, which is {words}", form.span)
+                    self.refuse(f"{callee} needs the option {option.name!r} ({words})", form.span)
         return [(by_name[name], value) for name, value in given.items()]

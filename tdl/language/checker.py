@@ -9,7 +9,6 @@ from tdl.language import syntax
 from tdl.language.calls import CallChecker
 from tdl.language.catalog import Catalog
 from tdl.language.diagnostics import SpecErrors, brief
-from tdl.language.limits import MOST_ERRORS
 from tdl.language.parser import parse_text
 from tdl.language.queries import Name, Query
 from tdl.language.spec import Call, ColumnLine, Fact, FactFile, Spec, Term, Tune, Within
@@ -49,8 +48,7 @@ def check_spec(text: str, source: str, folder: Path, vocabulary: Vocabulary) -> 
     checker = _SpecChecker(statements, folder, vocabulary)
     checker.errors.extend(errors)
     for statement in statements:
-        if len(checker.errors) <= MOST_ERRORS:
-            checker.add(statement)
+        checker.add(statement)
     if checker.errors:
         raise SpecErrors(checker.errors)
     return checker.spec(source)
@@ -141,8 +139,7 @@ class _SpecChecker(CallChecker):
                 self.singles["model"] = self.call(form, self.vocabulary.families, form.name.text)
             case syntax.MinimizeStatement(terms=terms):
                 for coefficient, form in terms:
-                    if len(self.errors) <= MOST_ERRORS:
-                        self._term(coefficient, form)
+                    self._term(coefficient, form)
             case syntax.WithinStatement(name=name, epsilon=written):
                 self._refer(name)
                 epsilon = self.value(written, _EPSILON, f"{name.text}.within")

@@ -38,6 +38,16 @@ _STRAY_HINTS = {
     "\u2212\u2013\u2014": "write a minus sign as '-'",
     "\0": "save the file as UTF-8",
 }
+_WORD_HINTS = {
+    "maximize": "an objective is always minimized; for the likelihood, write minimize nll",
+    "median": "the median of x is quantile(x, 0.5)",
+    "|": "'|' comes once, before a query's condition; join events with 'and' or 'or'",
+}
+_SHAPES = {
+    "touchstone": "touchstone ranges = boxes(columns=1..4)",
+    "minimize": "minimize abs(ranges) + 0.002 * nll",
+    "subject": "subject to ranges within 0.02",
+}
 _BACKTICKS = "a name with spaces or signs goes in backticks, as `unit price`"
 
 
@@ -66,9 +76,9 @@ def brief(text: str) -> str:
 
 
 def unexpected(
-    token: Lexeme, previous: Lexeme | None, expected: Collection[str], end: str
+    token: Lexeme, before: Sequence[Lexeme], expected: Collection[str], end: str
 ) -> Mistake:
-    """The error for a token that cannot come next.
+    """The error for a token that cannot follow those `before` it.
 
     `expected` holds keywords and signs as written, and other tokens by type; `end` is what to
     call the end of the text.
@@ -85,7 +95,7 @@ def unexpected(
     *others, last = filter(None, [*phrases, end if "$END" in remaining else ""])
     listed = f"{', '.join(others)} or {last}" if others else last
     found = brief(str(token)) if token.strip() else end
-    hint = _hint(token, previous, expected)
+    hint = _hint(token, before, expected)
     return Mistake(f"expected {listed}, but found {found}", token.span, hint)
 
 
@@ -101,12 +111,13 @@ def _stray(token: Lexeme) -> Mistake:
     return Mistake(f"unexpected character {brief(str(token))}", token.span, hint)
 
 
-def _hint(token: Lexeme, previous: Lexeme | None, expected: Collection[str]) -> str | None:
+def _hint(token: Lexeme, before: Sequence[Lexeme], expected: Collection[str]) -> str | None:
     word = str(token)
+    first, previous = (str(before[0]), before[-1].type) if before else ("", "")
     keywords = {each.casefold(): each for each in expected if each.islower() or each == "P"}
     near = get_close_matches(word.casefold()[:200], keywords, n=1)
-    if word == "maximize":
-        return "an objective is always minimized; for the likelihood, write minimize nll"
+    if word in _WORD_HINTS:
+        return _WORD_HINTS[word]
     if token.type == "WORD" and word not in RESERVED and near:
         return f"did you mean {keywords[near[0]]!r}?"
     if word in RESERVED and "BACKTICKED" in expected:
@@ -115,11 +126,11 @@ def _hint(token: Lexeme, previous: Lexeme | None, expected: Collection[str]) -> 
         return _BACKTICKS
     if "quantile" in expected:
         return "a query looks like P(x > 1), count(x > 1), mean(x) or quantile(x, 0.5)"
-    if word == "|" and "or" in expected:
-        return "join events with 'or'; '|' comes once, before a query's condition"
-    if previous is not None and previous.type == "NUMBER" and "*" in expected:
-        return "multiply with '*', as in 2 * x" if token.type == "WORD" else None
-    if previous is not None and previous.type == "WORD" and token.type in ("WORD", "NUMBER"):
+    if first in _SHAPES:
+        return f"such a line looks like: {_SHAPES[first]}"
+    if previous == "NUMBER" and token.type == "WORD" and "*" in expected:
+        return "multiply with '*', as in 2 * x"
+    if previous == "WORD" and token.type in ("WORD", "NUMBER"):
         return 'text with spaces goes in quotes, as "Very Good", and such a name in backticks'
     if word in ("/", "-", ":") and "(" in expected:
         return "a path, or other text with signs in it, goes in quotes"

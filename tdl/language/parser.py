@@ -74,7 +74,8 @@ def _parser(rule: str, builder: type[QueryBuilder]) -> tuple[Lark, dict[str, str
 def _feed(tokens: Iterable[Lexeme], rule: str, builder: type[QueryBuilder]) -> Any:
     parser, terminals = _parser(rule, builder)
     state: Any = parser.parse_interactive("")
-    previous, result, depth = None, None, 0
+    before: list[Lexeme] = []
+    result, depth = None, 0
     for token in tokens:
         written = token.value
         depth += (written in OPENING) - (written in CLOSING)
@@ -88,6 +89,6 @@ def _feed(tokens: Iterable[Lexeme], rule: str, builder: type[QueryBuilder]) -> A
             literals = {name: literal for literal, name in terminals.items()}
             expected = {literals.get(name, name) for name in state.accepts()}
             end = "the end of the line" if rule == "statement" else "the end"
-            raise unexpected(token, previous, expected, end) from None
-        previous = token
+            raise unexpected(token, before, expected, end) from None
+        before.append(token)
     return result

@@ -59,7 +59,7 @@ def _read(written: Written, annotation: Any, option: Option, folder: Path) -> An
         return value
     if item_types(annotation):
         return _list(Items((written,), written.span), annotation, option, folder)
-    words = literal_words(annotation)
+    words = [*literal_words(annotation), *(BOOLEANS if bool in alternatives(annotation) else ())]
     hint = suggest(written.text, words) if isinstance(written, Text) else None
     raise _Mismatch(written, hint if hint and hint.endswith("?") else None)
 
