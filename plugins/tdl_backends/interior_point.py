@@ -18,7 +18,7 @@ from tdl_backends.cholesky import factorise
 
 MOST_STEPS = 100
 # The least softness of a side in Newton's system; a stiffer one would drown Q in rounding.
-PROXIMAL = 1e-8
+PROXIMAL = 1e-9
 Direction = tuple[Floats, Floats]
 
 
@@ -31,10 +31,10 @@ def interior_point(problem: Restricted) -> Answer:
         if remaining < problem.tolerance:
             answer = path.answer()
             gap = problem.assess(answer).gap
-            stalls = 0 if gap < 0.9 * least else stalls + 1
+            stalls = 0 if gap < 0.5 * least else stalls + 1
             if gap < least:
                 best, least = answer, gap
-            if gap <= problem.tolerance or stalls == 4:
+            if gap <= problem.tolerance or stalls == 3:
                 break
         if not path.advance():
             break

@@ -4,21 +4,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tdl.arrays import Floats
+from tdl.arrays import Bools, Floats, Ints
 from tdl.errors import InfeasibleError, SolverError
-from tdl.problem.algebra import serial_blas
+from tdl.problem.algebra import serial_blas, stack
 from tdl.problem.backend import Backend, require
 from tdl.problem.intervals import Intervals
-from tdl.problem.problem import Problem
-from tdl.problem.restricted import Answer
-from tdl.problem.search import Round, search
+from tdl.problem.problem import Matrix, Problem
+from tdl.problem.restricted import Restricted
+from tdl.problem.search import search
+from tdl.problem.simplex import repair
 from tdl.problem.whole import Whole, assemble
 from tdl.problem.working_set import first_point
 from tdl.progress import announce
 
-# Bands that are broken by no more than this in total count as met.
-MET = 2e-9
-MOST_STEPS = 40
+# Bands that are broken by no more than this count as met.
+MET = 5e-9
+# The price of breaking a row that may not widen, where widening by 1 costs 1.
+FIRM_PRICE = 1e3
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,50 +55,89 @@ class BandConflictError(InfeasibleError):
 
 
 def least_widening(problem: Problem, backend: Backend) -> Widening:
-    """The least widening of the bands of `problem`, whose objective is ignored.
-
-    The least total breach is a convex, piecewise linear, falling function of the widening t, and
-    each value of it is an absolute loss that the usual loop minimises. Newton's method climbs to
-    its root from below, and every step is a certificate that no smaller t is enough.
-    """
+    """The least widening of the bands of `problem`, whose objective is ignored."""
     require(backend, {"linear"})
-    whole = assemble(Problem(problem.start, bands=problem.bands, cap=problem.cap))
-    whole = replace(whole, banded=np.zeros_like(whole.banded), floor=1e-3)
+    terms = assemble(Problem(problem.start, bands=problem.bands, cap=problem.cap)).terms
     sizes = [len(band.low) for band in problem.bands]
     firm = np.repeat([band.firm for band in problem.bands], sizes).astype(bool)
-    bands = replace(whole.terms.intervals, scale=np.ones(len(firm)))
-    weights, columns = first_point(whole.terms, warm=False)
-    last = Round(Answer(weights, np.zeros(len(firm))), columns, np.inf, 0.0, 0.0, 0.0, np.inf)
+    weights, columns = first_point(terms, warm=False)
     amount, blame = 0.0, np.zeros(len(firm))
     with serial_blas():
         if firm.any():
-            last = _least_breach(whole, _widened(bands, np.where(firm, 0, np.inf)), backend, last)
-            if last.objective > MET and last.bound > 0:
-                amount, blame = np.inf, last.answer.multipliers
-        for _ in range(MOST_STEPS if amount == 0 else 0):
-            announce("looking for a conflict")
-            last = _least_breach(whole, _widened(bands, amount * ~firm), backend, last)
-            if last.objective <= MET or last.bound <= MET / 10:
-                break
-            blame = last.answer.multipliers
-            amount += last.bound / max(float(np.abs(blame[~firm]).sum()), 1e-12)
-    if np.isfinite(amount) and last.objective > 1e-6:
+            amount, weights, blame = _widen(terms, firm, firm, weights, columns, backend)
+        if amount > 0:
+            amount = np.inf
+        elif not firm.all():
+            columns = np.flatnonzero((weights > 0) & (weights < terms.cap)) if firm.any() else columns
+            everything = np.ones_like(firm)
+            amount, weights, blame = _widen(terms, everything, ~firm, weights, columns, backend)
+    blame = np.where(np.abs(blame) > 1e-6 * np.abs(blame).max(initial=0.0), blame, 0.0)
+    parts = np.split(blame / (np.abs(blame).sum() or 1.0), np.cumsum(sizes, dtype=int))
+    return Widening(amount, weights, tuple(parts[:-1]))
+
+
+def _widen(
+    terms: Restricted, used: Bools, soft: Bools, weights: Floats, columns: Ints, backend: Backend
+) -> tuple[float, Floats, Floats]:
+    """The least widening of the `soft` rows that meets the `used` ones, weights and multipliers."""
+
+    def breach(weights: Floats, rows: Bools) -> float:
+        return float(np.abs(terms.intervals.excess(terms.matrix @ weights))[rows].max())
+
+    size, blame, most = len(weights), np.zeros(len(used)), 2 * breach(weights, soft)
+    if most <= 2 * MET:
+        return 0.0, weights, blame
+    sides = np.flatnonzero(np.isfinite([terms.intervals.high, terms.intervals.low]) & used)
+    whole = _linear_programme(terms, sides, soft, most)
+    first = np.append(weights / 2, [0.25, 0.25]), np.append(columns, [size, size + 1])
+    for last in search(whole, backend, *first):
+        announce("looking for a conflict")
+        weights = repair(2 * last.answer.weights[:size], terms.cap)
+        if breach(weights, used) <= MET:
+            return 0.0, weights, blame
+        amount = breach(weights, soft)
+        doubt = max(amount - 2 * last.bound, breach(weights, used) - amount)
+        if last.bound > 0 and doubt <= 1e-6 * amount + MET / 10:
+            break
+    if last.bound <= 0 or doubt > 1e-2 * amount:
         raise SolverError(
             f"the backend {backend.name} could not tell whether the constraints can be met"
         )
-    blame = np.where(np.abs(blame) > 1e-6 * np.abs(blame).max(initial=0.0), blame, 0.0)
-    parts = np.split(blame / (np.abs(blame).sum() or 1.0), np.cumsum(sizes, dtype=int))
-    return Widening(amount, last.answer.weights, tuple(parts[:-1]))
+    np.add.at(blame, sides % len(used), last.answer.multipliers[:-1])
+    return amount, weights, blame
 
 
-def _widened(bands: Intervals, amounts: Floats) -> Intervals:
-    return replace(bands, low=bands.low - amounts, high=bands.high + amounts)
+def _linear_programme(terms: Restricted, sides: Ints, soft: Bools, most: float) -> Whole:
+    """Minimise t <= `most` over low - t <= Cw <= high + t, as a problem on a larger simplex.
 
+    Its weights are (w, t / most, 1 - t / most) / 2, and a last row holds the two new ones to a
+    sum of a half. `sides` numbers the upper ends of the rows and then the lower ends.
+    """
+    intervals, size = terms.intervals, len(terms.cap)
+    rows, upper = sides % len(intervals), sides < len(intervals)
+    border = np.zeros((len(rows) + 1, 2))
+    border[:-1, 0], border[-1] = most * np.where(upper, -1.0, 1.0) * soft[rows], 1.0
+    body = stack([terms.matrix[rows], np.zeros((1, size))], size)
+    matrix: Matrix
+    if isinstance(body, np.ndarray):
+        matrix = np.hstack([body, border])
+    else:
+        from scipy import sparse
 
-def _least_breach(whole: Whole, bands: Intervals, backend: Backend, last: Round) -> Round:
-    """The round that minimises the total distance from `bands`, searching on from `last`."""
-    rounds = search(whole.with_intervals(bands), backend, last.answer.weights, last.columns)
-    for last in rounds:
-        if last.objective <= MET or last.gap <= 1e-7:
-            break
-    return last
+        matrix = sparse.csr_array(sparse.hstack([body, sparse.csr_array(border)]))
+    ends = np.where(upper, intervals.high[rows], intervals.low[rows])
+    prices = np.where(soft[rows], 2.0, FIRM_PRICE)
+    programme = replace(
+        terms,
+        linear=np.append(np.zeros(size), [most, 0.0]),
+        matrix=matrix,
+        intervals=Intervals(
+            low=np.append(np.where(upper, -np.inf, ends), 1.0) / 2,
+            high=np.append(np.where(upper, ends, np.inf), 1.0) / 2,
+            scale=np.append(prices, 4 * prices.max() * (1 + most + np.abs(ends).max())),
+            squared=np.zeros(len(border), dtype=bool),
+        ),
+        start=np.append(terms.start / 2, [0.25, 0.25]),
+        cap=np.append(terms.cap / 2, [np.inf, np.inf]),
+    )
+    return Whole(programme, None, np.ones(len(border), dtype=bool), 0.0, 1e-3)

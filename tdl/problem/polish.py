@@ -10,48 +10,45 @@ from tdl.problem.algebra import dense, gram, submatrix
 from tdl.problem.restricted import Answer, Assessment, Restricted, reduced_costs
 from tdl.problem.simplex import repair
 
-NEWTON_STEPS = 8
+NEWTON_STEPS = 6
 LARGEST_SYSTEM = 3000
 # Keeps the Newton system regular when kernels nearly coincide or rows are redundant.
 DAMPING = 1e-11
 
 
-def settle(problem: Restricted, answer: Answer, enough: float) -> Answer:
-    """The sparsest tidying of `answer` whose gap is `enough`, or else the most accurate one."""
-    best, least = answer, np.inf
+def settle(problem: Restricted, answer: Answer, enough: float) -> tuple[Answer, Answer]:
+    """The sparsest tidying of `answer` whose gap is `enough`, twice.
+
+    If there is none, the pair is the most accurate tidying and the sparsest.
+    """
+    tried = []
     for candidate in _tidyings(problem, answer):
         gap = problem.assess(candidate).gap
         if gap <= enough:
-            return candidate
-        if best is answer or gap < least / 2:
-            best, least = candidate, gap
-    return best
+            return candidate, candidate
+        tried.append((gap, candidate))
+    untouched = Answer(repair(answer.weights, problem.cap), answer.multipliers)
+    tried.append((problem.assess(untouched).gap, untouched))
+    return min(tried, key=lambda pair: pair[0])[1], tried[0][1]
 
 
 def _tidyings(problem: Restricted, answer: Answer) -> Iterator[Answer]:
-    """Feasible answers near `answer`: rounded to the bounds, polished, and at last as it is."""
+    """Feasible answers near `answer`: rounded to the bounds boldly, gently, and then polished."""
     cap = problem.cap
     weights = repair(answer.weights, cap)
     answer = Answer(weights, np.clip(answer.multipliers, *problem.intervals.slope_range()))
     assessment = problem.assess(answer)
     pull = _pull(problem, weights, assessment)
-
-    def rounded(boldness: float) -> Answer:
+    for boldness in (1.0, 0.01):
         filled = np.where(cap - weights < -boldness * pull, cap, weights)
-        return replace(answer, weights=repair(filled * (weights >= boldness * pull), cap))
-
-    yield rounded(1.0)
+        yield replace(answer, weights=repair(filled * (weights >= boldness * pull), cap))
     # Polishing mends the last digits. An answer that is simply wrong is the backend's failure.
-    point = answer
     for _ in range(NEWTON_STEPS if assessment.gap < 1.0 else 0):
-        stepped = _newton_step(problem, point, assessment)
+        stepped = _newton_step(problem, answer, assessment)
         if stepped is None or np.abs(stepped.weights - weights).sum() > 1.0:
-            break
+            return
         yield replace(stepped, weights=repair(stepped.weights, cap))
-        point = stepped
-        assessment = problem.assess(point)
-    for boldness in (1e-2, 1e-4, 0.0):
-        yield rounded(boldness)
+        answer, assessment = stepped, problem.assess(stepped)
 
 
 def _pull(problem: Restricted, weights: Floats, assessment: Assessment) -> Floats:

@@ -71,6 +71,7 @@ def restrict(
     cap = terms.cap[columns] / mass
     cap[cap >= 1.0] = np.inf
     model = _Model(guess)
+    model.linear += mass * terms.linear[columns]
     if whole.kernel:
         square = whole.kernel.square(columns)
         model.add(mass**2 * square)
@@ -159,10 +160,7 @@ def _fold_rows(
     values = whole.terms.matrix @ weights
     slopes, curvatures = intervals.slopes(values), intervals.curvatures(values)
     if approximate:
-        # A row's margin counts in units of how far a typical step moves that row.
-        probes = np.random.default_rng(0).standard_normal((matrix.shape[1], 12))
-        probes *= np.sqrt(model.centre + 0.1 / len(model.centre))[:, None]
-        reach = np.linalg.norm(matrix @ (probes - probes.mean(axis=0)), axis=1) + 1e-300
+        reach = _reach(matrix, intervals.scale, model.centre)
         margins = np.minimum(intervals.margin(values), 1e6 * reach) / reach
         pressing = whole.banded & (intervals.excess(values) != 0)
         first = whole.banded if whole.banded.sum() <= 2 * budget else pressing
@@ -172,11 +170,28 @@ def _fold_rows(
         doubtful = doubtful[~intervals.squared[doubtful] & ~whole.banded[doubtful]]
         if len(doubtful):
             # Kinks spread evenly over a width act together like a parabola.
-            widths = max(margins[doubtful[-1]], 1e-12) * np.maximum(reach[doubtful], 1e-12)
+            widths = max(margins[doubtful[-1]], 1e-12) * reach[doubtful]
             curvatures[doubtful] = intervals.scale[doubtful] / widths
     slopes[candidates] = curvatures[candidates] = 0.0
     model.fold(matrix, mass * slopes, mass**2 * curvatures)
     return candidates, approximate
+
+
+def _reach(matrix: Floats, scale: Floats, centre: Floats) -> Floats:
+    """How far a typical step moves each row, up to a common factor: the root of its leverage.
+
+    Steps are long in the directions that few rows resist. Those are found from a sample of the
+    rows, and a row that the sample does not explain gets a long reach, which keeps it unfolded.
+    """
+    count, size = matrix.shape
+    sample = slice(None, None, max(1, count // max(FEW_ROWS, 4 * size)))
+    changes = matrix[sample] - (matrix[sample] @ centre)[:, None]
+    resistance = gram(changes, scale[sample])
+    resistance += (1e-7 * resistance.diagonal().mean() + 1e-100) * np.eye(size)
+    probes = np.random.default_rng(0).standard_normal((size, 16))
+    probes = np.linalg.solve(np.linalg.cholesky(resistance).T, probes)
+    reach = np.linalg.norm(matrix @ (probes - np.outer(centre, probes.sum(axis=0))), axis=1)
+    return np.asarray(np.maximum(reach / (reach.max() or 1.0), 1e-12))
 
 
 def _light(matrix: Floats) -> Matrix:

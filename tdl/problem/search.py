@@ -1,7 +1,7 @@
 """The working-set loop: restrict, ask the backend, verify on the whole problem, and repeat."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,17 +17,18 @@ MOST_ROUNDS = 300
 # The loop ends after this many rounds in which neither the objective nor its bound improves.
 PATIENCE = 4
 # The relative gaps that are enough for a restricted problem, far from the end and at it.
-LOOSEST, TIGHTEST = 1e-2, 2e-8
+LOOSEST, TIGHTEST = 1e-2, 1e-7
 # Backends aim this much lower, which separates idle weights clearly from small ones.
 HEADROOM = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
 class Round:
-    """A verified point of the whole problem, with the working set that would come next.
+    """A verified point of the whole problem, with the working set that gave it.
 
     `objective` leaves out the `penalty` for breaking bands, `violation` is the largest breach,
     and `gap` is relative. `bound` is below the objective of all weights that meet the bands.
+    It is `tidy` unless some weights that look idle could not be rounded to zero.
     """
 
     answer: Answer
@@ -37,6 +38,7 @@ class Round:
     bound: float
     violation: float
     gap: float
+    tidy: bool = True
 
 
 def judge(whole: Whole, answer: Answer, columns: Ints) -> tuple[Round, Assessment]:
@@ -77,7 +79,7 @@ def search(whole: Whole, backend: Backend, weights: Floats, columns: Ints) -> It
         if everything and not restriction.approximate:
             tolerance = min(tolerance, TIGHTEST)
             restriction = restriction.tightened(HEADROOM * tolerance)
-        answer = settle(restriction.problem, consult(backend, restriction.problem), tolerance)
+        answer, sparse = settle(restriction.problem, consult(backend, restriction.problem), tolerance)
         proposed = restriction.weights(answer, terms.cap)
         values = terms.matrix @ proposed
         slopes = intervals.slopes(values)
@@ -90,7 +92,9 @@ def search(whole: Whole, backend: Backend, weights: Floats, columns: Ints) -> It
             proposed = _descend(whole, weights, proposed, slack)
         weights = proposed
         current, assessment = judge(whole, Answer(weights, multipliers), columns)
-        yield current
+        yield replace(current, tidy=np.count_nonzero(answer.weights) <= sparse.weights.astype(bool).sum())
+        if not restriction.approximate:
+            weights = restriction.weights(sparse, terms.cap)
 
         noise = 1e-10 * unit
         fell, rose = assessment.objective < least - noise, assessment.bound > greatest + noise
@@ -104,7 +108,7 @@ def search(whole: Whole, backend: Backend, weights: Floats, columns: Ints) -> It
             # Dropping idle columns while the objective stands still could cycle.
             kept = columns[:0] if fell else columns
             columns = next_columns(terms, weights, assessment.gradient, kept)
-            if 3 * len(columns) > 2 * len(allowed):
+            if len(allowed) - len(columns) < FEW_COLUMNS // 2:
                 columns = allowed
             everything = len(columns) == len(allowed)
 

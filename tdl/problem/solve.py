@@ -75,9 +75,10 @@ def _optimise(problem: Problem, whole: Whole, backend: Backend) -> Solution:
             rounds += 1
             announce("solving", min(1.0, np.log(np.clip(current.gap, 1e-9, 1)) / np.log(1e-6)))
             if current.violation <= BAND_TOLERANCE:
-                # One round past the goal is cheap, and densities agree as the root of the gap.
-                done = current.gap <= OPTIMAL_GAP / 10 or (best and best.gap <= OPTIMAL_GAP)
-                best = current if best is None or current.gap < best.gap else best
+                done = current.gap <= OPTIMAL_GAP and current.tidy
+                done = done or (best is not None and best.gap <= OPTIMAL_GAP)
+                if best is None or current.gap < max(best.gap, OPTIMAL_GAP):
+                    best = current
                 if done:
                     break
             elif current.bound > current.objective + current.penalty / 2:
