@@ -16,7 +16,7 @@ from tdl.errors import (
 from tdl.options import ByteSize, ColumnName, option
 from tdl.problem.algebra import dense, gram
 from tdl.problem.backend import ALL_TERMS, QP_TERMS, Backend, ProblemTerm
-from tdl.problem.restricted import Answer, Restricted
+from tdl.problem.restricted import Answer, Restricted, reduced_costs
 from tdl.problem.simplex import repair, tilt
 from tdl.problem.standard_form import StandardForm, standard_form
 from tdl.registry.hooks import hookimpl
@@ -48,6 +48,7 @@ __all__ = [
     "gram",
     "hookimpl",
     "option",
+    "reduced_costs",
     "repair",
     "standard_form",
     "tilt",
