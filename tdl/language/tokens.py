@@ -34,7 +34,7 @@ class Lexeme(Token):
 def _pattern(one_line_strings: bool) -> re.Pattern[str]:
     stop = r"\r\n" if one_line_strings else ""
     kinds = {
-        "NEWLINE": _LINE_END.pattern,
+        "NEWLINE": r"[\r\n]+",
         "SPACE": r"[^\S\r\n]+|#[^\r\n]*",
         "NUMBER": r"(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?",
         "WORD": WORD,

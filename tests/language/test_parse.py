@@ -1,5 +1,8 @@
 """The language with the real data sources, column types and terms."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 from tdl.errors import SpecError
@@ -37,3 +40,9 @@ def test_backend():
     assert parse_backend("native()").name == "native"
     with pytest.raises(SpecError, match="did you mean 'native'"):
         parse_backend("nativ")
+
+
+def test_the_manuals_specs_parse():
+    manual = (Path(__file__).parents[2] / "docs/language.md").read_text(encoding="utf-8")
+    specs = [parse(text) for text in re.findall(r"```tdl\n(.*?)```", manual, re.DOTALL)]
+    assert [len(spec.candidates()) for spec in specs] == [1, 1, 6]

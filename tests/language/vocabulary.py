@@ -9,6 +9,7 @@ from tdl.language.checker import Vocabulary, check_spec
 from tdl.options import ByteSize, ColumnName, option
 
 FOLDER = Path("/specs")
+SIZE = option(8192, doc="The file's size.", least=256)
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Boxes:
 class Mixture:
     name: ClassVar[str] = "mixture"
     width: float | Literal["auto"] = option("auto", doc="The width.", above=0, most=100)
-    size: ByteSize | None = option(8192, doc="The file's size.", least=256)
+    size: ByteSize = SIZE
     components: int | None = None
     standardize: bool = True
 
