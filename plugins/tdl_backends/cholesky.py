@@ -9,7 +9,8 @@ from tdl.api import Floats, SolverError
 
 def factorise(matrix: Floats) -> Callable[[Floats], Floats]:
     """A function that solves with `matrix`, whose diagonal is raised in place as far as needed."""
-    from scipy.linalg.lapack import dpotrf, dpotrs
+    from scipy.linalg.blas import dtrsv
+    from scipy.linalg.lapack import dpotrf
 
     diagonal = matrix.diagonal().copy()
     for shift in (1e-15, 1e-13, 1e-11, 1e-8, 1e-5, 1e-2):
@@ -20,4 +21,4 @@ def factorise(matrix: Floats) -> Callable[[Floats], Floats]:
             break
     else:
         raise SolverError("the quadratic term is not positive semidefinite")
-    return lambda right: np.asarray(dpotrs(factor, right, lower=True)[0])
+    return lambda right: np.asarray(dtrsv(factor, dtrsv(factor, right, lower=1), lower=1, trans=1))

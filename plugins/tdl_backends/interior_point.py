@@ -13,12 +13,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tdl.api import Answer, Floats, Restricted, dense, gram, repair
+from tdl.api import Answer, Floats, Restricted, dense, gram, reduced_costs, repair
 from tdl_backends.cholesky import factorise
 
 MOST_STEPS = 100
 # The least softness of a side in Newton's system; a stiffer one would drown Q in rounding.
-PROXIMAL = 1e-9
+PROXIMAL = 1e-7
+# How far the first iterate stands from the bounds, as a share of the usual weight or multiplier.
+INSET = 0.4
 Direction = tuple[Floats, Floats]
 
 
@@ -78,24 +80,34 @@ class _Path:
         self.primal, self.dual = self._first_iterate(prices)
 
     def _first_iterate(self, prices: Floats) -> Direction:
-        """A point near the guess at which every pair has about the same product."""
-        problem = self.problem
-        even = np.minimum(problem.cap, 1.0)
-        weights = 0.8 * problem.guess + 0.2 * even / even.sum()
-        breach = self._sides(weights) - self.signs * self.ends
-        product = (1.0 + float(prices @ np.maximum(breach[self.paid], 0.0))) / self.pairs
+        """The guess, moved off its bounds until every pair has one product, set by its gap."""
+        problem, guess = self.problem, self.problem.guess
+        size, assessment = len(guess.weights), problem.assess(guess)
+        product = float(np.clip(0.5 * assessment.gap, 100 * problem.tolerance, 1e3)) / self.pairs
+        costs = reduced_costs(assessment.gradient, guess.weights, problem.cap)
+        inset = INSET * np.minimum(problem.cap, 1 / size)
+        weights = np.clip(
+            guess.weights,
+            product / np.maximum(costs, product / inset),
+            problem.cap - product / np.maximum(-costs, product / inset),
+        )
         primal = np.empty(len(self.goal))
-        primal[self.weights] = weights
-        primal[self.rooms] = np.maximum(problem.cap - weights, 0.1 * weights)[self.capped]
-        primal[self.slacks] = np.maximum(-breach, 0.0) + np.sqrt(product * self.compliance)
-        primal[self.logs] = np.maximum(-breach[self.logs], 1e-100)
-        # A band's price is far above its multiplier, so it does not set the width of the start.
-        width = np.maximum(2 * product / prices, 0.1 * np.abs(breach[self.paid]))
-        primal[self.paid] += width
-        primal[self.excesses] = np.maximum(breach[self.paid], 0.0) + width
-        dual = (product + self.goal) / primal
+        primal[self.weights], primal[self.rooms] = weights, (problem.cap - weights)[self.capped]
+
+        sides = slice(0, self.logs.start)
+        breach = self._sides(guess.weights) - self.signs * self.ends
+        known = np.maximum(self.signs[sides] * guess.multipliers[self.rows[sides]], 0.0)
+        # A band's price is far above its multiplier, and says nothing of that one's size.
+        least = np.sqrt(product / np.maximum(self.compliance[sides], 1e-300))
+        least[self.paid] = INSET * np.minimum(prices, 1.0 + known.max(initial=0.0))
+        primal[sides] = np.maximum(-breach[sides], 0.0) + product / np.maximum(known, least)
+        primal[self.logs] = np.maximum(-self._sides(weights)[self.logs], 1e-100)
+        unpaid = np.maximum(prices - known[self.paid], least[self.paid])
+        primal[self.excesses] = np.maximum(breach[self.paid], 0.0) + product / unpaid
+        dual = np.maximum(product, self.goal) / primal
         share = dual[self.paid] / (dual[self.paid] + dual[self.excesses])
-        dual[self.paid], dual[self.excesses] = share * prices, (1 - share) * prices
+        dual[self.excesses] = prices * dual[self.excesses] / (dual[self.paid] + dual[self.excesses])
+        dual[self.paid] = share * prices
         return primal, dual
 
     def _sides(self, weights: Floats) -> Floats:

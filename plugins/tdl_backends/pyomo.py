@@ -81,7 +81,7 @@ def _solve(problem: Restricted, name: str, **settings: Any) -> Answer:
     if "executable" not in settings and not solver.available():
         raise SolverError(f"Pyomo's solver {name} is not installed")
     form = standard_form(problem)
-    model = _model(form, problem.guess)
+    model = _model(form, problem.guess.weights)
     results = solver.solve(
         model, load_solutions=False, raise_exception_on_nonoptimal_result=False, **settings
     )

@@ -9,11 +9,11 @@ import numpy as np
 
 from tdl.arrays import Floats, Ints
 from tdl.problem.problem import Matrix
-from tdl.threads import blocks, in_parallel
+from tdl.threads import blocks, cores, in_parallel
 
 # Products of smaller entries are subnormal, which processors handle very slowly.
 NEGLIGIBLE = 1e-30
-GRAM_ROWS = 2048
+PARALLEL_PRODUCTS = 40_000_000
 
 
 @cache
@@ -70,7 +70,9 @@ def gram(matrix: Floats, scale: Floats) -> Floats:
         return np.asarray(scaled.T @ scaled)
 
     count, width = matrix.shape
-    if count <= GRAM_ROWS:
+    if count * width**2 < PARALLEL_PRODUCTS:
         return part(slice(None))
-    size = max(GRAM_ROWS, width, count // 16)
-    return np.asarray(sum(in_parallel(part, blocks(count, size))))
+    first, *others = in_parallel(part, blocks(count, -(-count // min(cores(), 4))))
+    for other in others:
+        first += other
+    return first

@@ -45,7 +45,8 @@ class Restricted:
 
     `quadratic` (k, k) is dense. So is `matrix` (r, k), except that it may be a CSR array beside a
     divergence. Caps may be infinite. The objective is scaled so that changes of about 1 are
-    large, and `tolerance` is the absolute duality gap that is wanted. `guess` is a feasible point.
+    large, and `tolerance` is the absolute duality gap that is wanted. `guess` is feasible, and comes
+    from the round before if there was one.
     """
 
     quadratic: Floats | None
@@ -56,7 +57,7 @@ class Restricted:
     divergence: float
     start: Floats
     cap: Floats
-    guess: Floats
+    guess: Answer
     tolerance: float
 
     def objective(self, weights: Floats, product: Floats | None = None) -> float:

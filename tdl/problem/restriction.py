@@ -57,13 +57,13 @@ class Restriction:
 
 
 def restrict(
-    whole: Whole, weights: Floats, columns: Ints, unsettled: int, unit: float, tolerance: float
+    whole: Whole, point: Answer, columns: Ints, unsettled: int, unit: float, tolerance: float
 ) -> Restriction:
-    """The problem in `columns` around `weights`, to be solved to `tolerance` times `unit`.
+    """The problem in `columns` around `point`, to be solved to `tolerance` times `unit`.
 
     About `unsettled` folded rows are expected to cross a kink, and lend the model curvature.
     """
-    terms = whole.terms
+    terms, weights = whole.terms, point.weights
     fixed = weights.copy()
     fixed[columns] = 0.0
     mass = float(weights[columns].sum())
@@ -119,7 +119,7 @@ def restrict(
         divergence=terms.divergence * mass / unit,
         start=terms.start[columns],
         cap=cap,
-        guess=repair(guess, cap),
+        guess=Answer(repair(guess, cap), point.multipliers[rows] * mass / unit),
         tolerance=tolerance,
     )
     return Restriction(problem, columns, rows, fixed, mass, unit, approximate)
@@ -166,7 +166,7 @@ def _fold_rows(
         first = whole.banded if whole.banded.sum() <= 2 * budget else pressing
         order = candidates[np.argsort(np.where(first, -1.0, margins)[candidates], kind="stable")]
         count = budget + min(int(first.sum()), 2 * budget)
-        candidates, doubtful = np.sort(order[:count]), order[count : count + unsettled]
+        candidates, doubtful = np.sort(order[:count]), order[count:][: min(unsettled, len(order) // 3)]
         doubtful = doubtful[~intervals.squared[doubtful] & ~whole.banded[doubtful]]
         if len(doubtful):
             # Kinks spread evenly over a width act together like a parabola.

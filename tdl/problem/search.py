@@ -19,7 +19,7 @@ PATIENCE = 4
 # The relative gaps that are enough for a restricted problem, far from the end and at it.
 LOOSEST, TIGHTEST = 1e-2, 1e-7
 # Backends aim this much lower, which separates idle weights clearly from small ones.
-HEADROOM = 1e-4
+HEADROOM = 3e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,10 +64,11 @@ def search(whole: Whole, backend: Backend, weights: Floats, columns: Ints) -> It
     terms = whole.terms
     intervals = terms.intervals
     allowed = np.flatnonzero(terms.cap > 0)
-    current, _ = judge(whole, Answer(weights, np.zeros(len(intervals))), columns)
+    multipliers = np.zeros(len(intervals))
+    current, _ = judge(whole, Answer(weights, multipliers), columns)
     everything = len(columns) == len(allowed)
     tolerance = LOOSEST
-    unsettled = len(intervals) // 3
+    unsettled = len(intervals)
     least, greatest, stalls = np.inf, -np.inf, 0
     for _ in range(MOST_ROUNDS):
         if whole.kernel or terms.likelihood or not terms.divergence:
@@ -75,7 +76,7 @@ def search(whole: Whole, backend: Backend, weights: Floats, columns: Ints) -> It
         unit = max(abs(current.objective), whole.floor, 1e-3 * current.penalty)
         if terms.divergence:
             unit = max(unit, 0.1 * terms.divergence)
-        restriction = restrict(whole, weights, columns, unsettled, unit, HEADROOM * tolerance)
+        restriction = restrict(whole, Answer(weights, multipliers), columns, unsettled, unit, HEADROOM * tolerance)
         if everything and not restriction.approximate:
             tolerance = min(tolerance, TIGHTEST)
             restriction = restriction.tightened(HEADROOM * tolerance)

@@ -10,7 +10,7 @@ from tdl.problem.algebra import dense, stack
 from tdl.problem.intervals import Intervals
 from tdl.problem.kernel import Kernel
 from tdl.problem.problem import Band, Likelihood, Loss, Matrix, Problem
-from tdl.problem.restricted import Restricted
+from tdl.problem.restricted import Answer, Restricted
 
 # The first price of breaking a band, as a multiple of the slope of the rest of the objective.
 PENALTY = 30.0
@@ -85,7 +85,7 @@ def assemble(problem: Problem) -> Whole:
         divergence=problem.divergence,
         start=start,
         cap=np.where(cap >= 1.0, np.inf, cap),
-        guess=start,
+        guess=Answer(start, np.zeros(len(low))),
         tolerance=0.0,
     )
     return Whole(terms, kernel, np.arange(len(low)) >= loss_rows, problem.constant, floor)

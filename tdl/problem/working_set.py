@@ -50,7 +50,9 @@ def next_columns(terms: Restricted, weights: Floats, gradient: Floats, kept: Int
     cap = terms.cap
     costs = reduced_costs(gradient, weights, cap)
     free = (weights > 0) & (weights < cap)
-    batch = max(FIRST_COLUMNS, int(free.sum()))
+    # The set doubles while it is small; a large one costs its size cubed, and grows more slowly.
+    support = int(free.sum())
+    batch = max(FIRST_COLUMNS, min(support, 150 + support // 4))
     chosen = [np.flatnonzero(free), kept]
     full = (weights >= cap) & (cap > 0)
     if full.any():
