@@ -96,7 +96,7 @@ def options_of(cls: type) -> tuple[Option, ...]:
             each.metadata.get("doc", ""),
             *(each.metadata.get(limit) for limit in ("least", "above", "most")),
         )
-        for each in fields(cls)
+        for each in sorted(fields(cls), key=lambda each: each.kw_only is True)
         if each.init
     )
     for each in options:

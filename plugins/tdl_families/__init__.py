@@ -1,0 +1,12 @@
+"""The built-in model families."""
+
+from tdl.api import Family, hookimpl
+from tdl_families.hyperkernel import Hyperkernel
+from tdl_families.kde import Kde
+from tdl_families.sv_mixture import SvMixture
+from tdl_families.tailored_mixture import TailoredMixture
+
+
+@hookimpl
+def tdl_families() -> list[type[Family]]:
+    return [Hyperkernel, Kde, SvMixture, TailoredMixture]

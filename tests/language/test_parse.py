@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tdl.errors import SpecError
-from tdl.parse import parse, parse_backend, read_spec
+from tdl.parsing import parse, parse_backend, read_spec
 
 
 def test_a_spec_saved_on_windows_finds_its_data_beside_it(tmp_path):

@@ -1,0 +1,180 @@
+"""One kernel on each row, for columns of every type."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tdl.api import (
+    LIKELIHOOD_ENTRIES,
+    Basis,
+    Categorical,
+    Column,
+    Components,
+    Factor,
+    Floats,
+    Ints,
+    Numeric,
+    Quadratic,
+    Table,
+    Warp,
+    location_and_scale,
+    sample_rows,
+)
+
+# A step under this share of the column's scale is rounding, not structure.
+_FINE_STEP = 1 / 30
+# Kernels this many widths apart do not overlap in float64.
+_APART = 40.0
+
+
+class RowKernels:
+    """Kernels of any width for a table. With `standardize`, widths are in standard deviations."""
+
+    def __init__(self, table: Table, standardize: bool) -> None:
+        self.table = table
+        self._unit: list[Factor] = []
+        fine = []
+        for position, column in enumerate(table.columns):
+            cells = table.values[:, position]
+            if not column.numeric:
+                codes = np.nan_to_num(cells, nan=len(column.levels)).astype(np.int64)
+                shares = np.bincount(codes, table.shares, len(column.levels) + column.gaps)
+                shares += 1e-9 * (shares == 0)
+                self._unit.append(Categorical(column, shares[:, None] / shares.sum(), codes))
+                continue
+            centre, scale = location_and_scale(table, position)
+            self._unit.append(_unit_kernels(column, cells, centre, scale if standardize else 1.0))
+            if column.step < _FINE_STEP * scale:
+                fine.append(np.where(np.isin(cells, column.atoms), np.nan, cells))
+        self._fine = np.array(fine).reshape(-1, len(table.values)).T
+
+    def components(self, bandwidth: float, blur: float) -> Components:
+        """A share `blur` of each kernel's category, or of its gap, is drawn from all the rows."""
+        factors: list[Factor] = []
+        for unit in self._unit:
+            if isinstance(unit, Categorical):
+                factors.append(
+                    replace(unit, masses=blur * unit.masses + (1 - blur) * np.eye(len(unit.masses)))
+                )
+                continue
+            # Past this width, a kernel between two mirrors is flat.
+            widest = 1.5 * float(np.diff(unit.warp.limits)[0])
+            widths = np.where(np.isnan(unit.widths), min(bandwidth, widest), unit.widths)
+            gaps = unit.missing
+            gaps = None if gaps is None else (1 - blur) * gaps + blur * (self.table.shares @ gaps)
+            factors.append(replace(unit, widths=widths, missing=gaps))
+        return Components(tuple(factors))
+
+    def ties(self) -> Ints:
+        """A label that rows share when they tie on continuous values, and so leave together."""
+        loose = np.isnan(self._fine).all(axis=1)
+        alone = np.where(loose, np.arange(len(loose)), -1)
+        return labels(np.column_stack([self._fine, alone]))
+
+    def norm(self, bandwidth: float) -> Quadratic:
+        """The Gaussian kernel between rows, times exp(-1) for each category that differs."""
+        places = [_places(unit, bandwidth) for unit in self._unit if isinstance(unit, Numeric)]
+        points = np.array(places).reshape(-1, len(self.table.values)).T.copy()
+        codes = [unit.index for unit in self._unit if isinstance(unit, Categorical)]
+
+        def block(rows: Ints | None, columns: Ints) -> Floats:
+            part = slice(None) if rows is None else rows
+            exponent = log_kernel(points[part], points[columns])
+            for own in codes:
+                assert own is not None
+                exponent -= own[part, None] != own[columns]
+            return flushed_exp(exponent)
+
+        return Quadratic(block)
+
+
+@dataclass(frozen=True, eq=False)
+class RowBasis(Basis):
+    """Components on the rows of `kernels`, whose likelihood leaves each row's own out."""
+
+    kernels: RowKernels | None = None
+
+    def likelihood(self, table: Table, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        assert self.kernels is not None
+        table, ties = self.kernels.table, self.kernels.ties()
+        rows = sample_rows(table, LIKELIHOOD_ENTRIES // len(self.components), rng)
+        logs = self.components.log_densities(table.values[rows], score_gaps=True)
+        logs -= np.log(np.maximum(1 - np.bincount(ties, table.shares)[ties[rows], None], 1e-12))
+        logs[ties[rows, None] == ties] = -np.inf
+        return logs, table.shares[rows]
+
+
+def labels(values: Floats) -> Ints:
+    """Numbers from 0 that equal rows share."""
+    label, count = np.zeros(len(values), np.int64), 1
+    for cells in values.T:
+        distinct, code = np.unique(cells, return_inverse=True)
+        if count * len(distinct) >= 2**62:
+            label, count = np.unique(label, return_inverse=True)[1], len(values)
+        label, count = label * len(distinct) + code, count * len(distinct)
+    return np.unique(label, return_inverse=True)[1]
+
+
+def log_kernel(first: Floats, second: Floats) -> Floats:
+    """Minus half the squared distance between every pair of rows."""
+    if len(first) and np.abs(first).max(initial=0) > 1e3:
+        # Far from the origin, expanding the square would lose the digits that matter.
+        from scipy.spatial.distance import cdist
+
+        return np.asarray(-0.5 * cdist(first, second, "sqeuclidean"))
+    left = np.column_stack([first, -0.5 * (first**2).sum(axis=1), np.ones(len(first))])
+    right = np.column_stack([second, np.ones(len(second)), -0.5 * (second**2).sum(axis=1)])
+    exponent = left @ right.T
+    return np.asarray(np.minimum(exponent, 0, out=exponent))
+
+
+def flushed_exp(exponent: Floats, floor: float = -69.0) -> Floats:
+    """In place, with tiny results made zero: products of them are very slow."""
+    kept = exponent > floor
+    np.exp(np.maximum(exponent, floor, out=exponent), out=exponent)
+    return np.asarray(np.multiply(exponent, kept, out=exponent))
+
+
+def _places(unit: Numeric, bandwidth: float) -> Floats:
+    """Positions in widths, with missing cells together, apart from every value."""
+    places = unit.centres / bandwidth
+    places = places - np.median(places)
+    return (
+        places
+        if unit.missing is None
+        else np.where(unit.missing > 0, places.max() + _APART, places)
+    )
+
+
+def _unit_kernels(column: Column, cells: Floats, centre: float, scale: float) -> Numeric:
+    """The kernels, with a width of NaN wherever it is the bandwidth.
+
+    A bound is a mirror. An atom is a short flat stretch, which its rows' narrow kernels fill.
+    """
+    low, high, atom = column.low, column.high, np.isin(cells, column.atoms)
+    if column.step:
+        centre, low, high = column.steps(np.array([centre, low, high]))
+        low, high = np.ceil(low) - 0.5, np.floor(high) + 0.5
+        cells, scale = column.steps(cells), scale / column.step
+    gaps = np.isnan(cells)
+    mirrored = (bool(np.isfinite(low)), bool(np.isfinite(high)))
+    # The fewer rows that could leak into an atom's stretch, the longer it may be.
+    stretch = 0.002 / max((1 - atom.sum() / max((~gaps).sum(), 1)) ** 2, 0.001)
+    knots = sorted({*column.atoms, *(end for end in (low, high) if np.isfinite(end))})
+    warp = Warp.linear(centre, scale)
+    if knots:
+        knots = (
+            [knots[0] - scale] * (not mirrored[0]) + knots + [knots[-1] + scale] * (not mirrored[1])
+        )
+        values = np.sort([*knots, *column.atoms])
+        scores = (values - centre) / scale + stretch * np.r_[0, np.cumsum(np.diff(values) == 0)]
+        warp = Warp(scores, values, mirrored)
+    filled = np.where(gaps, centre, cells)
+    centres = (warp.to_scores(filled, "left") + warp.to_scores(filled, "right")) / 2
+    if low == high:
+        centres = np.full(len(cells), warp.scores.mean())
+    spread = min(
+        float(centres[~gaps].std()) if (~gaps).any() else 1.0, float(np.diff(warp.limits)[0])
+    )
+    widths = np.select([atom, gaps], [stretch / 8, spread or 1e-3], np.nan)
+    return Numeric(column, warp, centres, widths, gaps.astype(float) if column.gaps else None)

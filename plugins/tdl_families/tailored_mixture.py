@@ -1,0 +1,30 @@
+"""The default family: a few components that move to suit the objective."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+from tdl.api import Basis, ByteSize, Family, Table, Task, option, tailor
+
+
+@dataclass(frozen=True)
+class TailoredMixture(Family):
+    """Components that move to lower the spec's own objective, within a budget of bytes."""
+
+    name: ClassVar[str] = "tailored_mixture"
+    broad: ClassVar[bool] = True
+    components: int | None = option(
+        None, doc="How many; without this or `size`, validation chooses.", least=1, most=2000
+    )
+    size: ByteSize | None = option(None, doc="The most that the saved file may take.", least=1)
+
+    def counts(self, table: Table) -> tuple[int, int]:
+        if self.size or self.components or table.rows > 5000:
+            return 10_000, 90_000
+        return 4000, 16_000
+
+    def default_terms(self, table: Table, losses: bool) -> Mapping[str, float]:
+        return {"nll": 0.002 if losses else 1.0}
+
+    def build(self, task: Task) -> Basis:
+        return tailor(task, self.components, self.size)

@@ -1,0 +1,42 @@
+"""Range queries."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from tdl.api import Boxes, Choices, Clauses, DrawnTouchstone, Ints, Ranges, Table, option
+from tdl_touchstones import choosing
+
+
+@dataclass(frozen=True)
+class BoxClass(DrawnTouchstone):
+    """Conjunctions of ranges and category sets, with edges drawn from the rows."""
+
+    name: ClassVar[str] = "boxes"
+    columns: range = option(range(1, 5), doc="How many columns a box constrains.", least=1)
+
+    def draw(self, table: Table, count: int, rng: np.random.Generator) -> Boxes:
+        positions = self.positions(table)
+        sizes = choosing.sizes(self.columns, len(positions), "columns")
+        sets = choosing.column_sets(len(positions), sizes, count, rng)
+        clauses = {}
+        for place, position in enumerate(positions):
+            if len(box := np.nonzero(sets == place)[0]):
+                clauses[position] = _clauses(table, position, box, rng)
+        return Boxes(count, clauses, anchors=2 * sizes[-1])
+
+
+def _clauses(table: Table, position: int, box: Ints, rng: np.random.Generator) -> Clauses:
+    """Half the ranges are two-sided, and half the sets hold one row's category alone."""
+    column, count = table.columns[position], len(box)
+    first, second = choosing.cells(table, position, 2 * count, rng).reshape(2, count)
+    kind = rng.random(count)
+    if column.numeric:
+        low = np.select([kind < 0.25, kind < 0.5], [-np.inf, first], np.minimum(first, second))
+        high = np.select([kind < 0.25, kind < 0.5], [first, np.inf], np.maximum(first, second))
+        return Ranges.covering(column, box, low, high)
+    chance = np.where(kind < 0.5, 0.0, rng.random(count) * 0.6)
+    chosen = rng.random((count, len(column.levels)), np.float32) < chance[:, None]
+    chosen[np.arange(count), first.astype(int)] = True
+    return Choices(box, chosen, np.zeros(count, bool))

@@ -1,0 +1,22 @@
+"""The user's own events: Example 3 of Shawe-Taylor & Dolia."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from tdl.api import Binder, Events, SpecError, Table, Touchstone, option, parse_event, read_lines
+
+
+@dataclass(frozen=True)
+class EventFile(Touchstone):
+    """The events in a file, one a line, all of them used."""
+
+    name: ClassVar[str] = "events"
+    path: Path = option(doc="The file of events.")
+
+    def every(self, table: Table) -> Events:
+        binder, lines = Binder(table.columns, self.positions(table)), read_lines(self.path)
+        if not lines:
+            raise SpecError(f"{self.path.name} holds no events")
+        events = [binder.event(parse_event(text, self.path.name, line)) for line, text in lines]
+        return Events(events, table.columns, [text.strip() for _, text in lines])

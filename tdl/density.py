@@ -1,0 +1,205 @@
+"""A fitted density: the object that users ask, score, sample and save."""
+
+import html
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, overload
+
+import numpy as np
+
+from tdl.arrays import Floats
+from tdl.asking.answers import answer
+from tdl.asking.view import View
+from tdl.data.columns import Column
+from tdl.errors import InputError, ModelFileError, QueryError, TdlWarning
+from tdl.language.parser import parse_event
+from tdl.mixture import formulas, storage
+from tdl.mixture.about import About
+from tdl.mixture.components import Mixture
+from tdl.mixture.conditioning import Restriction
+from tdl.output import write_atomically
+from tdl.threads import blocks
+
+_SAMPLE_CELLS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`error` is 0 in closed form, and otherwise about three standard errors of the integration."""
+
+    query: str
+    value: float
+    method: str
+    error: float
+
+
+class Density:
+    """A probability distribution over a table's columns. `tdl.solve` and `tdl.load` make one."""
+
+    def __init__(self, mixture: Mixture, about: About) -> None:
+        view = View(mixture, tuple(range(len(mixture.columns))))
+        for event in about.given:
+            view = view.given(parse_event(event))
+        shown = tuple(
+            p for p, column in enumerate(mixture.columns) if column.name not in about.hidden
+        )
+        self.view, self.about = replace(view, shown=shown), about
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        """The columns, in the order that arrays of rows must have."""
+        return tuple(self.view.mixture.columns[position] for position in self.view.shown)
+
+    @property
+    def weights(self) -> Floats:
+        """The weights of the saved product components."""
+        return self.view.mixture.weights.copy()
+
+    @overload
+    def ask(self, queries: str) -> float: ...  # type: ignore[overload-overlap]
+    @overload
+    def ask(self, queries: Iterable[str]) -> Floats: ...
+    def ask(self, queries: str | Iterable[str]) -> float | Floats:
+        """The answer to one query, or an array of the answers to several."""
+        values = answer(self.view, self.about.population, _texts(queries))[0]
+        return float(values[0]) if isinstance(queries, str) else values
+
+    def answers(
+        self, queries: str | Iterable[str], *, source: str = "<query>", lines: Sequence[int] = ()
+    ) -> list[Answer]:
+        """Each answer with its method and error. `source` and `lines` place the queries in errors."""
+        texts = _texts(queries)
+        values, errors = answer(self.view, self.about.population, texts, lines, source)
+        return [
+            Answer(text, value, "numerical" if error else "exact", error)
+            for text, value, error in zip(texts, values.tolist(), errors.tolist(), strict=True)
+        ]
+
+    def logpdf(self, rows: Any) -> Floats:
+        """The log density of each row. A missing cell is integrated out."""
+        return self.logpdf_encoded(self._encode(rows))
+
+    def logpdf_encoded(self, values: Floats) -> Floats:
+        """`logpdf` of rows that `tdl.data.encoding` has already encoded."""
+        return self.view.log_density(self._widened(values))
+
+    def pdf(self, rows: Any) -> Floats:
+        """The density of each row: a mass for categories and atoms, and mass per step on a grid."""
+        return np.asarray(np.exp(self.logpdf(rows)))
+
+    def cdf(self, rows: Any) -> Floats:
+        """P(x <= row) over the numeric columns. Categories and missing cells are left free."""
+        return self.view.cdf(self._widened(self._encode(rows)))
+
+    def sample(self, count: int = 1, seed: int | None = None, given: str | None = None) -> Any:
+        """A pandas DataFrame of independent rows, in random order."""
+        from tdl.data.writing import decode
+
+        batches = (self.given(given) if given else self).sample_encoded(count, seed)
+        return decode(np.concatenate([np.empty((0, len(self.columns))), *batches]), self.columns)
+
+    def sample_encoded(self, count: int, seed: int | None = None) -> Iterator[Floats]:
+        """The same rows, encoded, in batches of bounded size."""
+        if count < 0 or (seed is not None and seed < 0):
+            raise InputError("the number of rows and the seed cannot be negative")
+        within, rng = (
+            Restriction(self.view.mixture, self.view.condition),
+            np.random.default_rng(seed),
+        )
+        for part in blocks(count, _SAMPLE_CELLS // len(self.view.mixture.columns)):
+            yield within.sample(part.stop - part.start, rng)[:, self.view.shown]
+
+    def marginal(self, columns: str | Iterable[str]) -> "Density":
+        """The density of some of the columns, in the order given."""
+        view, names = self.view, [columns] if isinstance(columns, str) else list(columns)
+        shown = [view.binder.position(name) for name in names]
+        if not shown or len(set(shown)) < len(shown):
+            raise QueryError("a marginal needs at least one column, and each only once")
+        # A condition's text may name any column, so those that are not asked for stay, hidden.
+        hidden = [
+            p for p in range(len(view.mixture.columns)) if p not in shown and self.about.given
+        ]
+        own = view.mixture.columns
+        bars = {k: v for k, v in self.about.histograms.items() if view.binder.find(k) in shown}
+        about = replace(self.about, hidden=tuple(own[p].name for p in hidden), histograms=bars)
+        return Density(view.mixture.marginal([*shown, *hidden]), about)
+
+    def given(self, event: str) -> "Density":
+        """The density conditional on an event."""
+        view = self.view.given(parse_event(event))
+        if view.condition != formulas.ALWAYS:
+            view.mass()
+        return Density(
+            view.mixture, replace(self.about, given=(*self.about.given, event), histograms={})
+        )
+
+    def plot(self, *columns: str, data: Any = None) -> Any:
+        """A matplotlib Figure of one column, of two, or of a grid of all, over any `data`."""
+        from tdl.plotting import figure
+
+        return figure(self.view, self.about, columns, None if data is None else self._encode(data))
+
+    def to_bytes(self) -> bytes:
+        """The content of the model file."""
+        return storage.to_bytes(self.view.mixture, self.about)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model file. If that fails, a file that was there is untouched."""
+        write_atomically(path, self.to_bytes())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return from_bytes, (self.to_bytes(),)
+
+    def __repr__(self) -> str:
+        names = [column.name for column in self.columns]
+        listed = ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+        given = f" given {' and '.join(self.about.given)}" if self.about.given else ""
+        return f"<Density of {listed}{given}: {self.about.family}, {len(self.view.mixture.weights):,} components>"
+
+    def _repr_html_(self) -> str:
+        rows = "".join(
+            f"<tr><td>{html.escape(column.name)}</td><td>{html.escape(column.describe())}</td></tr>"
+            for column in self.columns
+        )
+        return f"<p>{html.escape(repr(self)[1:-1])}</p><table><tr><th>column</th><th>type</th></tr>{rows}</table>"
+
+    def _encode(self, rows: Any) -> Floats:
+        from tdl.data.encoding import encode
+
+        values, notes = encode(rows, self.columns)
+        for note in notes:
+            warnings.warn(note, TdlWarning, stacklevel=3)
+        return values
+
+    def _widened(self, values: Floats) -> Floats:
+        """With missing cells for the hidden columns."""
+        if not self.about.hidden:
+            return values
+        wide = np.full((len(values), len(self.view.mixture.columns)), np.nan)
+        wide[:, self.view.shown] = values
+        return wide
+
+
+def load(path: str | PathLike[str]) -> Density:
+    """Read a model file. It needs no plugin, and runs no code."""
+    try:
+        with Path(path).open("rb") as file:
+            content = file.read(len(storage.SIGNATURE))
+            content += file.read() if content == storage.SIGNATURE else b""
+    except OSError as error:
+        raise ModelFileError(f"cannot read {path}: {error.strerror or error}") from error
+    return from_bytes(content, str(path))
+
+
+def from_bytes(content: bytes, name: str = "the model") -> Density:
+    return Density(*storage.from_bytes(content, name))
+
+
+def _texts(queries: str | Iterable[str]) -> list[str]:
+    texts = [queries] if isinstance(queries, str) else list(queries)
+    if not all(isinstance(text, str) for text in texts):
+        raise QueryError('a query must be text, such as "P(x > 1)"')
+    return texts

@@ -1,0 +1,101 @@
+"""Drawing every touchstone's functions, and counting them all in one pass over the table."""
+
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from tdl.arrays import Floats
+from tdl.data.table import Table
+from tdl.errors import PluginError, SpecError
+from tdl.fitting.plan import Plan, placed
+from tdl.mixture.boxes import Boxes
+from tdl.mixture.functions import Functions
+from tdl.mixture.halfspaces import Halfspaces
+from tdl.progress import announce
+from tdl.registry.contracts import MOST_FUNCTIONS, DrawnTouchstone, Family, Touchstone
+
+FRESH_COUNT = 2000
+# The default count of a class that has no compiled kernels.
+GENERAL_COUNT = 400
+
+
+@dataclass(frozen=True, eq=False)
+class Counted:
+    """Functions, with their means over the whole table."""
+
+    functions: Functions
+    targets: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Drawn:
+    """`train` is fitted. `spare` is for moving components, and `fresh` only for the report."""
+
+    train: Counted
+    spare: Counted | None = None
+    fresh: Counted | None = None
+
+
+def stream(seed: int, *labels: str) -> np.random.Generator:
+    """Random numbers that depend on names, so that the order of a spec's lines changes nothing."""
+    return np.random.default_rng([abs(seed), *(zlib.crc32(label.encode()) for label in labels)])
+
+
+def draw_all(
+    plan: Plan, unasked: Mapping[str, DrawnTouchstone]
+) -> tuple[dict[str, Drawn], dict[str, Counted]]:
+    """The plan's touchstones, and fresh functions of the `unasked` classes."""
+    table, seed = plan.table, plan.spec.seed
+    wanted: dict[tuple[str, str], Functions] = {}
+    for name, touchstone in plan.touchstones.items():
+        with placed(plan.span(name)):
+            for role, functions in draw(touchstone, name, table, plan.family, seed).items():
+                if role != "spare" or name not in plan.constraints:
+                    wanted[name, role] = functions
+    for name, touchstone in unasked.items():
+        wanted[name, "unasked"] = touchstone.draw(table, FRESH_COUNT, stream(seed, name, "unasked"))
+    announce("counting")
+    means = table.means(list(wanted.values()))
+    counted = {key: Counted(wanted[key], mean) for key, mean in zip(wanted, means, strict=True)}
+    drawn = {
+        name: Drawn(
+            counted[name, "train"], counted.get((name, "spare")), counted.get((name, "fresh"))
+        )
+        for name in plan.touchstones
+    }
+    return drawn, {name: counted[name, "unasked"] for name in unasked}
+
+
+def draw(
+    touchstone: Touchstone, name: str, table: Table, family: Family, seed: int
+) -> dict[str, Functions]:
+    """One touchstone's functions by their role in `Drawn`."""
+    if not isinstance(touchstone, DrawnTouchstone):
+        return {"train": _checked(touchstone, touchstone.every(table))}
+
+    def some(count: int, role: str) -> Functions:
+        if count == 0:
+            return Boxes(0, {})
+        return _checked(touchstone, touchstone.draw(table, count, stream(seed, name, role)))
+
+    fresh = some(FRESH_COUNT, "fresh")
+    if touchstone.count == "all":
+        return {"train": _checked(touchstone, touchstone.every(table)), "fresh": fresh}
+    count, spare = family.counts(table) if touchstone.count is None else (touchstone.count, 0)
+    if touchstone.count is None and not isinstance(fresh, Boxes | Halfspaces):
+        count, spare = min(count, GENERAL_COUNT), 0
+    roles = {"train": some(count, "train"), "fresh": fresh}
+    return {**roles, "spare": some(spare, "spare")} if spare else roles
+
+
+def _checked(touchstone: Touchstone, functions: Functions) -> Functions:
+    if not isinstance(functions, Functions):
+        raise PluginError(f"the touchstone {touchstone.name} must return tdl.api.Functions")
+    if len(functions) > MOST_FUNCTIONS:
+        message = (
+            f"{touchstone.name} has {len(functions):,} functions; the limit is {MOST_FUNCTIONS:,}"
+        )
+        raise SpecError(message, hint="give `count` a number")
+    return functions

@@ -1,0 +1,103 @@
+"""One fit: build the family's components, compile the problem, and solve it."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tdl.errors import PluginError
+from tdl.fitting.compiling import compile_problem
+from tdl.fitting.conflicts import explain
+from tdl.fitting.drawing import Drawn, stream
+from tdl.fitting.plan import Plan, placed
+from tdl.fitting.terms import Abs
+from tdl.mixture import storage
+from tdl.mixture.about import About, histograms
+from tdl.mixture.components import Mixture
+from tdl.problem.backend import Backend
+from tdl.problem.feasibility import BandConflictError
+from tdl.problem.solve import Solution, solve
+from tdl.progress import announce
+from tdl.registry.contracts import Basis, Goal, Task
+
+# Components move as if a `subject to` were this share of its epsilon, with a loss this steep.
+_MARGIN, _STEEPNESS = 0.7, 30.0
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """`mixture` and `about` are what is saved. `seconds` is the convex solve with its matrices."""
+
+    plan: Plan
+    drawn: Mapping[str, Drawn]
+    basis: Basis
+    solution: Solution
+    mixture: Mixture
+    about: About
+    seconds: float
+
+
+def fit(plan: Plan, drawn: Mapping[str, Drawn], backend: Backend) -> Fit:
+    about = About(plan.family.name, plan.table.rows * (not plan.table.domain), plan.population)
+
+    def measure(mixture: Mixture) -> int:
+        return len(storage.to_bytes(mixture, about))
+
+    announce("placing components")
+    constrained = bool(plan.known or plan.constraints)
+    rng = stream(plan.spec.seed, "model")
+    task = Task(
+        plan.table, rng, _goals(plan, drawn), plan.terms, bool(plan.known), constrained, measure
+    )
+    with placed(plan.spec.model.span if plan.spec.model else None):
+        basis = _checked(plan.family.build(task), plan.family.name)
+    began = time.perf_counter()
+    while True:
+        announce("solving")
+        problem, facts = compile_problem(plan, drawn, basis)
+        try:
+            solution = solve(problem, backend)
+        except BandConflictError as conflict:
+            raise explain(plan, problem, facts, backend, conflict.widening) from None
+        seconds = time.perf_counter() - began
+        mixture = basis.mixture(solution.weights).compact()
+        if basis.size is None or measure(mixture) <= basis.size:
+            # A model with a budget spends none of it on pictures.
+            bars = {} if basis.size or plan.table.domain else histograms(plan.table)
+            about = replace(about, holds_rows=basis.holds_rows and about.rows > 0, histograms=bars)
+            return Fit(plan, drawn, basis, solution, mixture, about, seconds)
+        # New weights can compress a few bytes worse than the ones that the family measured.
+        kept = np.argsort(solution.weights)[1:]
+        start = basis.start[kept] / basis.start[kept].sum()
+        basis = replace(basis, components=basis.components.take(kept), start=start)
+
+
+def _goals(plan: Plan, drawn: Mapping[str, Drawn]) -> tuple[Goal, ...]:
+    """Each loss is shared between a touchstone's drawn and spare functions, by their numbers."""
+    losses = sorted(plan.losses, key=repr)
+    if "divergence" in plan.terms and not losses:
+        losses = [(1.0, Abs(name)) for name in sorted(drawn) if name not in plan.constraints]
+    goals = []
+    for coefficient, loss in losses:
+        own = drawn[loss.touchstone]
+        batches = [batch for batch in (own.train, own.spare) if batch and len(batch.targets)]
+        total = sum(len(batch.targets) for batch in batches)
+        for batch in batches:
+            goals.append(
+                loss.goal(batch.functions, batch.targets, coefficient * len(batch.targets) / total)
+            )
+    for name, epsilon in sorted(plan.constraints.items()):
+        batch = drawn[name].train
+        if count := len(batch.targets):
+            steep = np.full(count, _STEEPNESS)
+            goals.append(Goal(batch.functions, batch.targets, steep, _MARGIN * epsilon))
+    return tuple(goals)
+
+
+def _checked(basis: Basis, family: str) -> Basis:
+    if not isinstance(basis, Basis):
+        raise PluginError(f"the family {family} must return tdl.api.Basis")
+    if not ((basis.start > 0).all() and abs(basis.start.sum() - 1) < 1e-6):
+        raise PluginError(f"the starting weights of {family} must be positive and add to 1")
+    return basis

@@ -1,0 +1,150 @@
+"""Conjunctions of one clause a column. Orthants, marginals and most queries are such boxes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tdl.arrays import Floats, Ints
+from tdl.data.columns import Column
+from tdl.mixture import clouds, normal, wording
+from tdl.mixture.clauses import MISSING, Clauses
+from tdl.mixture.components import Components, Mixture
+from tdl.mixture.functions import Functions
+from tdl.threads import blocks, in_parallel
+
+# Rows are counted in this many strands, whatever the machine, so that sums round alike.
+_STRANDS = 8
+_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[None], axis=0, bitorder="little")
+
+
+@dataclass(frozen=True, eq=False)
+class Boxes(Functions):
+    """The indicators of `count` boxes, whose `clauses` are keyed by column position.
+
+    With `starts`, function f is the union of the disjoint boxes starts[f] to starts[f + 1].
+    """
+
+    count: int
+    clauses: Mapping[int, Clauses]
+    starts: Ints | None = None
+    anchors: int = 0
+    bounds = (0.0, 1.0)
+
+    def __len__(self) -> int:
+        return self.count if self.starts is None else len(self.starts) - 1
+
+    def needs(self, columns: Sequence[Column]) -> Sequence[int]:
+        return sorted(self.clauses)
+
+    def between(self, part: slice) -> "Boxes":
+        """These boxes, each as a function by itself."""
+        clauses = {}
+        for position, column in self.clauses.items():
+            first, last = np.searchsorted(column.box, [part.start, part.stop])
+            if first < last:
+                span = slice(first, last)
+                clauses[position] = column.take(span, column.box[span] - part.start)
+        return Boxes(part.stop - part.start, clauses)
+
+    def evaluate(self, values: Floats) -> Floats:
+        inside = np.ones((self.count, len(values)), bool)
+        for position, column in self.clauses.items():
+            inside[column.box] &= column.holds(values[:, position])
+        return self.united(inside.view(np.uint8)).T
+
+    def closed_form(self, components: Components) -> Floats:
+        matrix = np.empty((self.count, len(components)))
+
+        def fill(part: slice) -> None:
+            matrix[part] = self.between(part).masses(components)
+
+        in_parallel(fill, self._blocks(len(components)))
+        return self.united(matrix)
+
+    def integrate(self, mixture: Mixture, points: int = clouds.POINTS) -> tuple[Floats, Floats]:
+        def masses(part: slice) -> Floats:
+            matrix = self.between(part).masses(mixture.components)
+            return np.asarray(np.einsum("bk,k->b", matrix, mixture.weights))
+
+        parts = in_parallel(masses, self._blocks(len(mixture.weights)))
+        return np.minimum(self.united(np.concatenate([[], *parts])), 1), np.zeros(len(self))
+
+    def masses(self, components: Components, without: int | None = None) -> Floats:
+        """Shape (boxes, components), optionally with one column's clauses left out."""
+        matrix = np.ones((self.count, len(components)))
+        for position, column in self.clauses.items():
+            if position != without:
+                matrix[column.box] *= components.factors[position].probabilities(column)
+        return matrix
+
+    def totals(self, values: Floats, weights: Floats | None) -> Floats:
+        if not self.clauses or not normal.worth_compiling(self.count * len(values) / 20):
+            return super().totals(values, weights)
+        from tdl.mixture import kernels
+
+        layout, positions = self._layout, list(self.clauses)
+
+        def count(strand: list[slice]) -> Floats:
+            total = np.zeros(self.count)
+            for rows in strand:
+                cells = np.ascontiguousarray(values[rows, positions].T)
+                cells[np.isnan(cells)] = MISSING
+                order = np.argsort(cells, axis=1)
+                subsets = np.empty((0, 256))
+                if weights is not None:
+                    padded = np.pad(weights[rows], (0, kernels.BLOCK_ROWS - cells.shape[1]))
+                    subsets = padded.reshape(-1, 8) @ _BITS
+                ordered = np.take_along_axis(cells, order, axis=1)
+                kernels.box_totals(ordered, order, subsets, *layout, total)
+            return total
+
+        parts = blocks(len(values), kernels.BLOCK_ROWS)
+        strands = [parts[first::_STRANDS] for first in range(_STRANDS)]
+        return self.united(np.sum(in_parallel(count, strands), axis=0))
+
+    def describe(self, index: int, columns: Sequence[Column]) -> str:
+        boxes = [index] if self.starts is None else range(*self.starts[index : index + 2])
+        return " or ".join(
+            wording.box(self.between(slice(b, b + 1)).clauses, columns) for b in boxes
+        )
+
+    def united(self, by_box: np.ndarray) -> Floats:
+        """Rows for boxes, summed to rows for functions."""
+        if self.starts is None:
+            return by_box
+        sizes = np.diff(self.starts)
+        united = np.zeros((len(self), *by_box.shape[1:]))
+        united[sizes > 0] = np.add.reduceat(by_box, self.starts[:-1][sizes > 0], axis=0)
+        return united
+
+    def _blocks(self, components: int) -> list[slice]:
+        return blocks(self.count, max(8, 400_000 // components))
+
+    @cached_property
+    def _layout(self) -> tuple[Floats, Ints, Ints, Ints, Ints]:
+        """The arrays of `kernels.box_totals` that describe the boxes."""
+        edges, clause_of, index_of = [], [], []
+        clause_count = edge_count = 0
+        for column in self.clauses.values():
+            clause, edge = column.edges()
+            distinct, index = np.unique(edge, return_inverse=True)
+            edges.append(distinct)
+            clause_of.append(clause + clause_count)
+            index_of.append(index + edge_count)
+            clause_count += len(column.box)
+            edge_count += len(distinct)
+        box_clauses, order = grouped(
+            np.concatenate([c.box for c in self.clauses.values()]), self.count
+        )
+        clause_edges, order = grouped(np.argsort(order)[np.concatenate(clause_of)], clause_count)
+        column_edges = np.cumsum([0, *map(len, edges)])
+        index = np.concatenate(index_of)[order].astype(np.uint32)
+        return np.concatenate(edges), column_edges, box_clauses, clause_edges, index
+
+
+def grouped(owners: Ints, count: int) -> tuple[Ints, Ints]:
+    """Where each owner's items start once sorted by owner, and the order that sorts them."""
+    starts = np.r_[0, np.cumsum(np.bincount(owners, minlength=count))].astype(np.uint32)
+    return starts, np.argsort(owners, kind="stable")
