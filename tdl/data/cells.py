@@ -104,6 +104,8 @@ class Words:
         plain = _in_plain_notation(self.words, self.notation)
         try:
             # Most number columns need no pattern: their only other word is the last, the gap.
+            # A cast that fails is slow, so a few words go first.
+            plain[: min(32, len(plain) - 1)].cast(pa.float64())
             values = np.append(to_numpy(plain[:-1].cast(pa.float64())), np.nan)
             if plain[-1].as_py() == "":
                 return values, np.zeros(len(values), bool)

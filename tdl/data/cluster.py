@@ -1,5 +1,6 @@
 """Running a pass on the workers of a Dask cluster."""
 
+import pickle
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -38,39 +39,37 @@ def on_workers(
     client: Any, work: Callable[[int, Item], Result], items: Sequence[Item]
 ) -> Iterator[Result]:
     """`work(index, item)` for every item, in order. Dask repeats the work of a lost worker."""
-    from dask.delayed import delayed
+    import cloudpickle  # type: ignore[import-untyped]
     from distributed import KilledWorker
 
     try:
         client.wait_for_workers(1, timeout=WORKER_SECONDS)
     except TimeoutError:
         raise TdlError("the cluster has no workers", hint="start some with `dask worker`") from None
+
+    # Dask hangs on a task that a worker cannot unpickle. So the work travels as bytes, and this
+    # function by value, and a package that the worker lacks is an ordinary failure.
+    def run(packed_work: bytes, index: int, packed_item: bytes) -> Any:
+        return pickle.loads(packed_work)(index, pickle.loads(packed_item))
+
     # Sent once, and as a task: scattered data would be lost with the worker that held it.
-    shared = client.compute(delayed(work, traverse=False, pure=False))
+    shared = client.submit(bytes, cloudpickle.dumps(work), pure=False)
     # Only a few results wait at a time, so that the workers' memory stays flat too.
     ahead = 4 * max(1, sum(client.nthreads().values()))
     waiting: deque[Any] = deque()
     try:
         for index, item in enumerate(items):
-            waiting.append(client.submit(_call, shared, index, _Opaque(item), pure=False))
+            waiting.append(client.submit(run, shared, index, pickle.dumps(item), pure=False))
             if len(waiting) >= ahead:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+    except ImportError as error:
+        hint = "install the same tdl and plugins on every worker"
+        raise TdlError(f"a worker cannot run the pass: {error}", hint=hint) from None
     except KilledWorker as error:
         hint = "see the workers' logs; they may need more memory"
         raise TdlError(f"workers keep dying on one part of the table: {error}", hint=hint) from None
     finally:
         for future in waiting:
             future.release()
-
-
-class _Opaque:
-    """Keeps Dask from taking a dataclass apart in search of futures."""
-
-    def __init__(self, content: Any) -> None:
-        self.content = content
-
-
-def _call(work: Callable[[int, Any], Result], index: int, item: _Opaque) -> Result:
-    return work(index, item.content)

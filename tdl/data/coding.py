@@ -68,5 +68,9 @@ def faults(values: Floats, column: Column) -> dict[str, Bools]:
 def _spellings(levels: tuple[str, ...]) -> dict[str, int]:
     """The index of each level under every spelling of it. Its own spelling comes first."""
     known = {spell(meaning(tidy(level))): index for index, level in enumerate(levels)}
+    for truth, number in (("false", "0"), ("true", "1")):
+        # An array of numbers can only hold a boolean as 0 or 1.
+        if truth in known:
+            known.setdefault(number, known[truth])
     known |= {tidy(level): index for index, level in enumerate(levels)}
     return known | {level: index for index, level in enumerate(levels)}

@@ -96,7 +96,7 @@ def declared_numbers(name: str, declared: Real | Integer, tally: Tally | None = 
 
 def not_a_number(cell: str, name: str) -> DataError:
     """The error for a cell, given as `Batch.cell` writes it, that should be a number."""
-    text = cell.rpartition(": ")[2].strip("'\"")
+    text = cell.rpartition(": ")[2].strip("'\"").replace("\\xa0", " ").replace("\\u202f", " ")
     if re.fullmatch(r"[+-]?[\d.]*,\d+", text) and not re.fullmatch(r"[+-]?\d+,\d{3}", text):
         option = 'decimal=","' + (', thousands="."' if "." in text else "")
     elif mark := re.fullmatch(r"[+-]?\d{1,3}([,.' ])\d{3}(\1\d{3})*([.,]\d+)?", text):
@@ -105,7 +105,7 @@ def not_a_number(cell: str, name: str) -> DataError:
     elif re.fullmatch(r"[+-]?\d*\.\d+", text):
         option = 'decimal="."'
     else:
-        option = f'missing="{text}" if it marks a gap, or skip= if it is part of the header,'
+        option = f'missing="{text}" (for a gap) or skip= (for a title)'
     hint = f"mend the cell, or set {option} in table(...); labels need `column {name}: category`"
     return DataError(f"{cell} is not a number", hint=hint)
 
@@ -113,7 +113,7 @@ def not_a_number(cell: str, name: str) -> DataError:
 def category_notes(column: Column, profile: Profile) -> list[str]:
     """What a user might not expect of a category that was inferred."""
     notes = []
-    if _mostly(profile.numbers, profile) and profile.form == "text":
+    if _mostly(profile.numbers + profile.measured, profile) and profile.form == "text":
         cause = f"of {profile.first_unreadable}" if profile.unreadable else "it is held as text"
         notes.append(f"{column.name!r} mostly spells numbers, but is a category because {cause}")
     seen: dict[str, Level] = {}
@@ -124,6 +124,15 @@ def category_notes(column: Column, profile: Profile) -> list[str]:
     return notes
 
 
+def totals_note(name: str, profile: Profile) -> list[str]:
+    """A warning of a row that may sum up the others."""
+    return [
+        f"one row has {label!r} in {name!r}; if it sums up the others, remove it"
+        for label, count in (profile.labels or {}).items()
+        if count == 1 and re.fullmatch(r"(grand )?totals?:?|sum", spell(label), re.IGNORECASE)
+    ]
+
+
 def _mostly(count: int, profile: Profile) -> bool:
     return count > 0 and 2 * count >= profile.numbers + profile.unreadable
 
@@ -131,7 +140,7 @@ def _mostly(count: int, profile: Profile) -> bool:
 def _holds_labels(profile: Profile) -> bool:
     if profile.form != "text":
         return profile.form == "category"
-    if not _mostly(profile.numbers + profile.dressed, profile):
+    if not _mostly(profile.numbers + profile.dressed + profile.measured, profile):
         return profile.unreadable > 0
     labels = profile.labels
     if not labels or len(labels) > MOST_CODES or labels.total() < 2 * len(labels):

@@ -9,6 +9,7 @@ from tdl.data.columns import Level, spell
 NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|infinity)"
 # A number with marks that need an option, or that must be removed: 1,5  $1,200  (3)  12%  <0.1
 DRESSED_NUMBER = r"[-+($€£¥<>~ ]*\d[\d.,' \xa0]*(?:e[+-]?\d+)?[ )%$€£¥*-]*"
+MEASUREMENT = r"[+-]?(?:\d[\d.,]* |\d*[.,]\d+)[a-zµ°/²³]{1,5}"
 _CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]m)?"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = (

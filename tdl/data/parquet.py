@@ -37,7 +37,8 @@ class RowGroups:
         fields = {name: schema.field(find_name(name, self.names, self.source)) for name in names}
         texts = [field.name for field in fields.values() if is_text(field.type)]
         done = self.start
-        with _opened(self.source, self.path, metadata=metadata, read_dictionary=texts) as file:
+        coded = list(_compact_columns(metadata, self.groups).intersection(texts))
+        with _opened(self.source, self.path, metadata=metadata, read_dictionary=coded) as file:
             stored = [field.name for field in fields.values()]
             for block in file.iter_batches(batch_rows(len(names)), self.groups, stored):
                 cells = {
@@ -66,6 +67,19 @@ def open_parquet(path: Path, notation: Notation) -> Rows:
             parts.append(RowGroups(source, path.absolute(), names, notation, groups, start, length))
             first, start, length = stop, start + length, 0
     return Rows(source, parts)
+
+
+def _compact_columns(metadata: pq.FileMetaData, groups: range) -> set[str]:
+    """The columns stored in so few bytes a row that they can only have a few distinct values.
+
+    Reading text as a dictionary is fastest for these. For the others, it would grow with the file.
+    """
+    chunks = [
+        metadata.row_group(group).column(column)
+        for group in groups[:1]
+        for column in range(metadata.num_columns)
+    ]
+    return {c.path_in_schema for c in chunks if c.total_uncompressed_size < 3 * c.num_values}
 
 
 @contextmanager

@@ -11,7 +11,15 @@ from tdl.arrays import Floats
 from tdl.data.batches import Batch, Rows
 from tdl.data.columns import Column, spell
 from tdl.data.declared import Declared
-from tdl.data.kinds import EMPTY, IDENTIFIER, RARE_LABELS, Evidence, category_notes, decide
+from tdl.data.kinds import (
+    EMPTY,
+    IDENTIFIER,
+    RARE_LABELS,
+    Evidence,
+    category_notes,
+    decide,
+    totals_note,
+)
 from tdl.data.passes import Checker, add_strays, each_part
 from tdl.data.support import Tally
 from tdl.data.survey import Profile, Survey
@@ -91,6 +99,7 @@ def settle_columns(
         raise DataError(f"{rows.source} has no column to model ({reasons or EMPTY})", hint=hint)
     inferred = [c for c in columns if not c.numeric and request.declared.get(c.name) is None]
     notes = [note for c in inferred for note in category_notes(c, survey.profiles[c.name])]
+    notes += [note for name in request.names for note in totals_note(name, survey.profiles[name])]
     return columns, left_out, notes
 
 

@@ -11,7 +11,7 @@ from tdl.arrays import Floats
 from tdl.data.batches import Batch, Part, weighted_batches
 from tdl.data.cells import Form, Words
 from tdl.data.columns import Level
-from tdl.data.notation import DATE, DRESSED_NUMBER
+from tdl.data.notation import DATE, DRESSED_NUMBER, MEASUREMENT
 
 
 @dataclass
@@ -19,8 +19,9 @@ class Profile:
     """What one column's cells look like. Counts are of rows, whatever their weights.
 
     `numbers` cells are numbers and `unreadable` ones are neither that nor missing; of those,
-    `dressed` look like numbers in another notation and `dates` like dates. `labels` counts the
-    distinct cells that are not gaps, and is None if they were too many or not wanted.
+    `dressed` look like numbers in another notation, `measured` like numbers with a unit, and
+    `dates` like dates. `labels` counts the distinct cells that are not gaps, and is None if they
+    were too many or not wanted.
     """
 
     form: Form = "number"
@@ -28,6 +29,7 @@ class Profile:
     numbers: int = 0
     unreadable: int = 0
     dressed: int = 0
+    measured: int = 0
     dates: int = 0
     low: float = math.inf
     high: float = -math.inf
@@ -42,6 +44,7 @@ class Profile:
         self.numbers += later.numbers
         self.unreadable += later.unreadable
         self.dressed += later.dressed
+        self.measured += later.measured
         self.dates += later.dates
         self.low, self.high = min(self.low, later.low), max(self.high, later.high)
         self.whole &= later.whole
@@ -148,6 +151,7 @@ def _profile(batch: Batch, name: str, interest: Interest) -> Profile:
         profile.unreadable = int(np.count_nonzero(unreadable))
         profile.first_unreadable = batch.cell(name, int(unreadable.argmax()))
         dates = unreadable & cells.matching(DATE)
+        profile.measured = int(np.count_nonzero(cells.matching(MEASUREMENT)))
         profile.dates = int(np.count_nonzero(dates))
         profile.dressed = int(
             np.count_nonzero(unreadable & ~dates & cells.matching(DRESSED_NUMBER))

@@ -51,7 +51,8 @@ def open_workbook(path: Path, file: TableFile, notation: Notation, wanted: Seque
         with path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as workbook:
             sheets = workbook.sheet_names
             name = _sheet_name(source, sheets, file.sheet)
-            cells = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            stored = workbook.get_sheet_by_name(name, load_merged_cells=False)
+            cells = stored.to_python(skip_empty_area=False)
     except CalamineError as error:
         raise DataError(f"{source} cannot be read as a workbook: {error}") from None
     grid = [[_text(cell, notation) for cell in row] for row in cells]
