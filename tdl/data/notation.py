@@ -9,12 +9,16 @@ from tdl.data.columns import Level, spell
 NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|infinity)"
 # A number with marks that need an option, or that must be removed: 1,5  $1,200  (3)  12%  <0.1
 DRESSED_NUMBER = r"[-+($€£¥<>~ ]*\d[\d.,' \xa0]*(?:e[+-]?\d+)?[ )%$€£¥*-]*"
-MEASUREMENT = r"[+-]?(?:\d[\d.,]* |\d*[.,]\d+)[a-zµ°/²³]{1,5}"
+MEASUREMENT = r"[+-]?(?:(?:\d[\d.,]*)?\d |\d*[.,]\d+)[a-zµ°/²³]{1,5}"
 _CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]m)?"
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
+)
 _DAY = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d\d|\d{4})|(?:19|20)\d\d[-/ ]?q[1-4]"
     rf"|(?:19|20)\d\d[-/]\d\d|(?:\d\d?[- ]?)?{_MONTH}[- ]?(?:\d\d?,? )?(?:\d\d|\d{{4}})"
+    rf"|(?:\d\d?|\d{{4}})[- ]{_MONTH}|\d{{4}}[- ]?w\d\d"
 )
 DATE = rf"(?:{_DAY})(?:[t ]{_CLOCK}.*)?|{_CLOCK}"
 

@@ -164,6 +164,14 @@ def test_unusable_columns_are_left_out_with_a_reason():
         load_table(None, frame=frame, declared={"day": None}, only=True)
 
 
+@pytest.mark.parametrize(
+    "text", ["2024-03-01T09:30:00Z", "1.3.24", "March 1, 2024", "1987 Jan", "2024 Q1", "9:30 pm"]
+)
+def test_dates_in_text_are_left_out(text):
+    table = load_table(None, frame={"when": [text] * 3, "race": ["1. White", "2. Black", None]})
+    assert (dict(table.left_out), table.notes) == ({"when": "it holds dates or times"}, ())
+
+
 def test_codes_are_categories_with_a_note():
     table = load_table(None, frame={"children": ["0", "1", "2", "3+"] * 5})
     assert table.columns[0].levels == ("0", "1", "2", "3+")
