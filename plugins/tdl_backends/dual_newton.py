@@ -3,7 +3,8 @@
 For multipliers m the best weights are the start tilted by exp(-m @ matrix / divergence). The dual
 is smooth but for a kink where a multiplier is zero, so each step stays on one side of those kinks.
 The Hessian, the covariance of the rows, costs far more than a gradient when the weights are many;
-it is then kept current by BFGS updates, and computed again only when progress slows.
+it is then estimated from a sample of the columns, which grows when progress slows, and is kept
+current by BFGS updates.
 """
 
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from tdl_backends.cholesky import factorise
 
 MOST_STEPS = 400
 CHEAP_HESSIAN = 2_000_000
+SAMPLE_PER_ROW = 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +36,10 @@ def dual_newton(problem: Restricted) -> Answer:
     compliance, kinked = intervals.compliance(), intervals.low < intervals.high
     point = _evaluate(problem, np.zeros(len(intervals)))
     cheap = problem.matrix.shape[0] * problem.matrix.shape[1] < CHEAP_HESSIAN
-    hessian = _covariance(problem, point.weights)
+    sample = len(point.weights) if cheap else max(SAMPLE_PER_ROW * len(intervals), 5000)
+    hessian, anchor = _covariance(problem, point.weights, sample), point.weights
     sizes = hessian.diagonal() + 1e-6 * hessian.diagonal().max(initial=0.0) + 1e-12
-    damping, fresh = 1e-4, True
+    damping = 1e-4
     history: list[float] = []
     for _ in range(MOST_STEPS):
         multipliers, values = point.multipliers, point.values
@@ -47,12 +50,17 @@ def dual_newton(problem: Restricted) -> Answer:
         upper = np.where(kinked & (sides <= 0), 0.0, most)
         stuck = np.where(gradient > 0, multipliers <= lower, multipliers >= upper)
         error = float(np.abs(gradient[~stuck]).max(initial=0.0))
-        gap = intervals.costs(values).sum() + intervals.conjugate(multipliers) - multipliers @ values
-        if error < 1e-14 or (gap <= problem.tolerance and error < 1e-9):
+        gap = (
+            intervals.costs(values).sum() + intervals.conjugate(multipliers) - multipliers @ values
+        )
+        if error < (1e-14 if cheap else 1e-10) or (gap <= problem.tolerance and error < 1e-9):
             break
         history.append(error)
-        if not fresh and (cheap or (len(history) > 6 and error > 0.2 * history[-7])):
-            hessian, fresh, history = _covariance(problem, point.weights), True, []
+        slow = len(history) > 8 and error > 0.1 * history[-9]
+        sample *= 4 if slow and sample < len(anchor) else 1
+        if slow or np.abs(point.weights - anchor).sum() > (0.0 if cheap else 0.15):
+            hessian, anchor = _covariance(problem, point.weights, sample), point.weights
+            history = []
 
         system = hessian + np.diag(compliance + damping * sizes)
         step = _boxed_step(system, gradient, lower - multipliers, upper - multipliers, stuck)
@@ -68,7 +76,7 @@ def dual_newton(problem: Restricted) -> Answer:
         if not cheap and min(change @ step, expected @ step) > 0:
             hessian += np.outer(change, change / (change @ step))
             hessian -= np.outer(expected, expected / (expected @ step))
-        point, fresh, damping = trial, False, max(damping / 10, 1e-12)
+        point, damping = trial, max(damping / 10, 1e-12)
     return Answer(point.weights, point.multipliers)
 
 
@@ -79,9 +87,16 @@ def _evaluate(problem: Restricted, multipliers: Floats) -> _Point:
     return _Point(multipliers, weights, problem.matrix @ weights, cost)
 
 
-def _covariance(problem: Restricted, weights: Floats) -> Floats:
-    """The dual's Hessian. Weights at their caps do not respond, and take no part."""
+def _covariance(problem: Restricted, weights: Floats, sample: int) -> Floats:
+    """The dual's Hessian, from about `sample` columns. Weights at their caps take no part."""
     matrix, shares = problem.matrix, np.where(weights < problem.cap, weights, 0.0)
+    mass = max(float(shares.sum()), 1e-300)
+    variances = None
+    if sample < len(shares):
+        variances = (matrix**2) @ shares - (matrix @ shares) ** 2 / mass
+        draws = np.diff(np.floor(np.cumsum(shares) * (sample / mass) + 0.5), prepend=0.0)
+        drawn = np.flatnonzero(draws)
+        matrix, shares = matrix[:, drawn], draws[drawn] * (mass / sample)
     if isinstance(matrix, np.ndarray):
         second = gram(matrix.T, shares)
     else:
@@ -89,9 +104,15 @@ def _covariance(problem: Restricted, weights: Floats) -> Floats:
         scaled.data *= shares[scaled.indices]
         second = (scaled @ matrix.T).toarray()
     first = matrix @ shares
-    covariance = second - np.outer(first, first / max(float(shares.sum()), 1e-300))
-    covariance += np.diag(1e-13 * second.diagonal())  # above the rounding of that difference
-    return np.asarray(covariance / problem.divergence)
+    covariance = second - np.outer(first, first / mass)
+    rounding = 1e-13 * second.diagonal()
+    if variances is not None:
+        # The sample gives the correlations. It may miss a rare row, so the variances are exact.
+        variances = np.maximum(variances, 0.0)
+        ratios = np.sqrt(variances / np.maximum(covariance.diagonal(), variances / 4 + 1e-300))
+        covariance *= np.outer(ratios, ratios)
+        np.fill_diagonal(covariance, variances)
+    return np.asarray((covariance + np.diag(rounding)) / problem.divergence)
 
 
 def _boxed_step(

@@ -18,7 +18,7 @@ from tdl_backends.cholesky import factorise
 
 MOST_STEPS = 100
 # The least softness of a side in Newton's system; a stiffer one would drown Q in rounding.
-PROXIMAL = 1e-7
+PROXIMAL = 1e-5
 # How far the first iterate stands from the bounds, as a share of the usual weight or multiplier.
 INSET = 0.4
 Direction = tuple[Floats, Floats]

@@ -66,7 +66,11 @@ class Ipopt:
     def solve(self, problem: Restricted) -> Answer:
         accuracy = float(np.clip(problem.tolerance, 1e-10, 1e-7))
         options = {**IPOPT_OPTIONS, "tol": accuracy, "max_iter": self.iterations, "sb": "yes"}
-        return _solve(problem, "ipopt", executable=find_ipopt(), solver_options=options)
+        # Pyomo's presolve would remove short rows, and their multipliers with them.
+        writer = {"linear_presolve": False}
+        return _solve(
+            problem, "ipopt", executable=find_ipopt(), solver_options=options, writer_config=writer
+        )
 
 
 def _solve(problem: Restricted, name: str, **settings: Any) -> Answer:

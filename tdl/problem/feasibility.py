@@ -68,7 +68,9 @@ def least_widening(problem: Problem, backend: Backend) -> Widening:
         if amount > 0:
             amount = np.inf
         elif not firm.all():
-            columns = np.flatnonzero((weights > 0) & (weights < terms.cap)) if firm.any() else columns
+            columns = (
+                np.flatnonzero((weights > 0) & (weights < terms.cap)) if firm.any() else columns
+            )
             everything = np.ones_like(firm)
             amount, weights, blame = _widen(terms, everything, ~firm, weights, columns, backend)
     blame = np.where(np.abs(blame) > 1e-6 * np.abs(blame).max(initial=0.0), blame, 0.0)

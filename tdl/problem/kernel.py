@@ -25,6 +25,13 @@ class Kernel:
         """Q[columns, columns]."""
         return flushed(self._quadratic.block(columns, columns))
 
+    def nearest(self, columns: Ints, others: Ints) -> Ints:
+        """For each of `columns`, the position among `others` of the most similar one."""
+        parts = blocks(len(columns), BLOCK_ENTRIES // len(others))
+        return np.concatenate(
+            [self._quadratic.block(columns[part], others).argmax(axis=1) for part in parts]
+        )
+
     def times(self, weights: Floats) -> Floats:
         """Q @ weights, at a cost that follows the number of weights changed since the last call."""
         size = len(weights)

@@ -39,7 +39,7 @@ def _tidyings(problem: Restricted, answer: Answer) -> Iterator[Answer]:
     answer = Answer(weights, np.clip(answer.multipliers, *problem.intervals.slope_range()))
     assessment = problem.assess(answer)
     pull = _pull(problem, weights, assessment)
-    for boldness in (1.0, 0.01):
+    for boldness in (1.0, 0.01) if pull.any() else (0.0,):
         filled = np.where(cap - weights < -boldness * pull, cap, weights)
         yield replace(answer, weights=repair(filled * (weights >= boldness * pull), cap))
     # Polishing mends the last digits. An answer that is simply wrong is the backend's failure.

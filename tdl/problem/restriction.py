@@ -166,7 +166,10 @@ def _fold_rows(
         first = whole.banded if whole.banded.sum() <= 2 * budget else pressing
         order = candidates[np.argsort(np.where(first, -1.0, margins)[candidates], kind="stable")]
         count = budget + min(int(first.sum()), 2 * budget)
-        candidates, doubtful = np.sort(order[:count]), order[count:][: min(unsettled, len(order) // 3)]
+        candidates, doubtful = (
+            np.sort(order[:count]),
+            order[count:][: min(unsettled, len(order) // 3)],
+        )
         doubtful = doubtful[~intervals.squared[doubtful] & ~whole.banded[doubtful]]
         if len(doubtful):
             # Kinks spread evenly over a width act together like a parabola.

@@ -14,7 +14,7 @@ from tdl.problem.whole import Whole
 from tdl.problem.working_set import FEW_COLUMNS, check_size, next_columns
 
 MOST_ROUNDS = 300
-# The loop ends after this many rounds in which neither the objective nor its bound improves.
+# The loop ends after this many rounds in which neither the objective nor the gap improves.
 PATIENCE = 4
 # The relative gaps that are enough for a restricted problem, far from the end and at it.
 LOOSEST, TIGHTEST = 1e-2, 1e-7
@@ -69,18 +69,22 @@ def search(whole: Whole, backend: Backend, weights: Floats, columns: Ints) -> It
     everything = len(columns) == len(allowed)
     tolerance = LOOSEST
     unsettled = len(intervals)
-    least, greatest, stalls = np.inf, -np.inf, 0
+    lowest, narrowest, stalls = np.inf, np.inf, 0
     for _ in range(MOST_ROUNDS):
         if whole.kernel or terms.likelihood or not terms.divergence:
             check_size(len(columns))
         unit = max(abs(current.objective), whole.floor, 1e-3 * current.penalty)
         if terms.divergence:
             unit = max(unit, 0.1 * terms.divergence)
-        restriction = restrict(whole, Answer(weights, multipliers), columns, unsettled, unit, HEADROOM * tolerance)
+        restriction = restrict(
+            whole, Answer(weights, multipliers), columns, unsettled, unit, HEADROOM * tolerance
+        )
         if everything and not restriction.approximate:
             tolerance = min(tolerance, TIGHTEST)
             restriction = restriction.tightened(HEADROOM * tolerance)
-        answer, sparse = settle(restriction.problem, consult(backend, restriction.problem), tolerance)
+        answer, sparse = settle(
+            restriction.problem, consult(backend, restriction.problem), tolerance
+        )
         proposed = restriction.weights(answer, terms.cap)
         values = terms.matrix @ proposed
         slopes = intervals.slopes(values)
@@ -93,22 +97,23 @@ def search(whole: Whole, backend: Backend, weights: Floats, columns: Ints) -> It
             proposed = _descend(whole, weights, proposed, slack)
         weights = proposed
         current, assessment = judge(whole, Answer(weights, multipliers), columns)
-        yield replace(current, tidy=np.count_nonzero(answer.weights) <= sparse.weights.astype(bool).sum())
+        yield replace(
+            current, tidy=np.count_nonzero(answer.weights) <= sparse.weights.astype(bool).sum()
+        )
         if not restriction.approximate:
             weights = restriction.weights(sparse, terms.cap)
 
-        noise = 1e-10 * unit
-        fell, rose = assessment.objective < least - noise, assessment.bound > greatest + noise
-        least, greatest = min(least, assessment.objective), max(greatest, assessment.bound)
-        stalls = 0 if fell or rose else stalls + 1
+        fell = assessment.objective < lowest - 1e-9 * unit
+        stalls = 0 if fell or assessment.gap < 0.8 * narrowest else stalls + 1
+        lowest, narrowest = min(lowest, assessment.objective), min(narrowest, assessment.gap)
         if stalls == PATIENCE:
             return
-        tolerance = min(tolerance if fell else tolerance / 30, 1e-2 * assessment.gap / unit)
-        tolerance = max(tolerance, TIGHTEST / 10**stalls)
+        tolerance = min(tolerance / 30 if stalls else tolerance, 1e-2 * assessment.gap / unit)
+        tolerance = max(tolerance, TIGHTEST / 3**stalls)
         if not terms.divergence and len(allowed) > FEW_COLUMNS:
             # Dropping idle columns while the objective stands still could cycle.
-            kept = columns[:0] if fell else columns
-            columns = next_columns(terms, weights, assessment.gradient, kept)
+            kept = columns if stalls > 1 else columns[:0]
+            columns = next_columns(whole, weights, assessment.gradient, kept)
             if len(allowed) - len(columns) < FEW_COLUMNS // 2:
                 columns = allowed
             everything = len(columns) == len(allowed)

@@ -68,7 +68,9 @@ def standard_form(problem: Restricted) -> StandardForm:
         if problem.quadratic is None
         else sparse.csc_array(problem.quadratic + problem.quadratic.T)
     )
-    hessian = sparse.csc_array(sparse.block_diag([quadratic, sparse.diags_array(curvatures)]) / size)
+    hessian = sparse.csc_array(
+        sparse.block_diag([quadratic, sparse.diags_array(curvatures)]) / size
+    )
     hessian.eliminate_zeros()
     likelihood = problem.likelihood
     return StandardForm(

@@ -6,6 +6,7 @@ from tdl.arrays import Floats, Ints
 from tdl.errors import SolverError
 from tdl.problem.restricted import Restricted, reduced_costs
 from tdl.problem.simplex import cheapest, project
+from tdl.problem.whole import Whole
 
 MOST_COLUMNS = 6000
 FEW_COLUMNS = 150
@@ -45,15 +46,14 @@ def first_point(terms: Restricted, warm: bool) -> tuple[Floats, Ints]:
     return weights, columns
 
 
-def next_columns(terms: Restricted, weights: Floats, gradient: Floats, kept: Ints) -> Ints:
+def next_columns(whole: Whole, weights: Floats, gradient: Floats, kept: Ints) -> Ints:
     """The free weights and `kept`, with a batch of the weights that most want to leave a bound."""
-    cap = terms.cap
+    cap = whole.terms.cap
     costs = reduced_costs(gradient, weights, cap)
-    free = (weights > 0) & (weights < cap)
+    free = np.flatnonzero((weights > 0) & (weights < cap))
     # The set doubles while it is small; a large one costs its size cubed, and grows more slowly.
-    support = int(free.sum())
-    batch = max(FIRST_COLUMNS, min(support, 150 + support // 4))
-    chosen = [np.flatnonzero(free), kept]
+    batch = max(FIRST_COLUMNS, min(len(free), 150 + len(free) // 4))
+    chosen = [free, kept]
     full = (weights >= cap) & (cap > 0)
     if full.any():
         batch = max(batch, min(400, int(np.sum(full & (cheapest(gradient, cap) == 0)))))
@@ -61,11 +61,27 @@ def next_columns(terms: Restricted, weights: Floats, gradient: Floats, kept: Int
         candidates = np.flatnonzero(side)
         order = candidates[np.argsort(-urge[candidates])]
         eager = int(np.sum(urge[candidates] > 0))
-        # The most eager columns are near copies of each other, so reach down the ranks as well.
-        ranks = np.linspace(0, 1, batch, endpoint=False) ** 2 * max(eager - batch, 0)
-        ranks = ranks.astype(int) + np.arange(batch)
-        chosen.append(order[ranks[ranks < min(len(order), eager + batch // 4)]])
+        if eager <= batch:
+            chosen.append(order[: eager + batch // 4])
+            continue
+        # The most eager columns are near copies of each other. Take the best one beside each free
+        # column, where Q says what is beside what, and fill the batch from down the ranks.
+        picked = order[:0]
+        if whole.kernel and len(free):
+            pool = _spread(order[:eager], 10 * batch)
+            _, firsts = np.unique(whole.kernel.nearest(pool, free), return_index=True)
+            picked = pool[np.sort(firsts)[:batch]]
+        others = order[:eager][~np.isin(order[:eager], picked)]
+        chosen += [picked, _spread(others, batch - len(picked))]
     return np.unique(np.concatenate(chosen))
+
+
+def _spread(ranked: Ints, count: int) -> Ints:
+    """`count` of `ranked`: all of the very first, and ever fewer of the later ones."""
+    if len(ranked) <= count:
+        return ranked
+    skips = np.linspace(0, 1, count, endpoint=False) ** 2 * (len(ranked) - count)
+    return ranked[skips.astype(int) + np.arange(count)]
 
 
 def check_size(columns: int) -> None:
