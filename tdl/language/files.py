@@ -21,8 +21,13 @@ def read_text(path: str | PathLike[str], most: int, error: type[InputError]) -> 
 
 
 def read_lines(path: str | PathLike[str]) -> list[tuple[int, str]]:
+    """The `numbered_lines` of a file."""
+    return numbered_lines(read_text(path, MOST_LINES_FILE_CHARACTERS, QueryError))
+
+
+def numbered_lines(text: str) -> list[tuple[int, str]]:
     """The number and text of each line that is neither blank nor only a comment."""
-    lines = read_text(path, MOST_LINES_FILE_CHARACTERS, QueryError).split("\n")
+    lines = text.split("\n")
     return [
         (number, line)
         for number, line in enumerate(lines, start=1)
