@@ -66,6 +66,13 @@ def reading(spec: Spec, path: str | PathLike[str]) -> Spec:
     return replace(spec, data=Call("table", {**options, "path": Path(path).absolute()}))
 
 
+def input_files(spec: Spec) -> list[Path]:
+    """Every path or glob that the spec reads."""
+    calls = filter(None, [spec.data, spec.model, *spec.touchstones.values()])
+    options = (value for call in calls for value in call.options.values())
+    return [*(x for x in options if isinstance(x, Path)), *(file.path for file in spec.fact_files)]
+
+
 def _cluster(scheduler: str | None) -> Any:
     if scheduler is None:
         return nullcontext()

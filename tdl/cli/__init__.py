@@ -1,0 +1,34 @@
+"""The `tdl` command. Each subcommand imports what it needs only when it runs."""
+
+import click
+
+from tdl import __version__
+from tdl.cli import models, plugins, specs
+from tdl.cli.faults import GuardedGroup
+
+
+@click.group(
+    cls=GuardedGroup,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    commands=[
+        specs.init,
+        specs.check,
+        specs.solve,
+        models.ask,
+        models.score,
+        models.sample,
+        models.plot,
+        models.show,
+        plugins.plugins,
+    ],
+    epilog="Exit status: 0 done, 2 bad spec, data or query, 3 infeasible, 1 any other failure.",
+)
+@click.version_option(__version__, "-V", "--version", message="tdl %(version)s")
+def main() -> None:
+    """Turn a table into a small probability density, and ask it questions.
+
+    \b
+      tdl init sales.csv -o sales.tdl
+      tdl solve sales.tdl
+      tdl ask sales.tdlm 'P(price > 100 | region = "north")'
+    """

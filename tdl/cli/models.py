@@ -1,0 +1,140 @@
+"""The commands that use a saved model."""
+
+import io
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+import tdl
+from tdl.cli.outputs import check_outputs
+from tdl.cli.reading import PATH, table_file, table_options
+from tdl.cli.streams import json_flag, say, say_csv, say_json, tell
+from tdl.errors import InputError, QueryError
+
+_model_argument = click.argument("model", type=PATH)
+
+
+@click.command()
+@_model_argument
+@click.argument("queries", nargs=-1, metavar="[QUERY]...")
+@click.option("--file", metavar="FILE", help="More queries, one a line; - is standard input.")
+@json_flag
+def ask(model: Path, queries: tuple[str, ...], file: str | None, as_json: bool) -> None:
+    """Answer queries, with one number a line, in order.
+
+    \b
+      tdl ask m.tdlm 'P(price > 5000 | cut = "Ideal")' 'quantile(price, 0.99)'
+    """
+    if not queries and file is None:
+        raise QueryError("there is no query", hint="give one, such as 'P(x > 1)', or use --file")
+    density = tdl.load(model)
+    answers = density.answers(queries) if queries else []
+    if file is not None and (lines := _query_lines(file)):
+        numbers, texts = zip(*lines, strict=True)
+        answers += density.answers(texts, source="<stdin>" if file == "-" else file, lines=numbers)
+    if as_json:
+        say_json([asdict(answer) for answer in answers])
+    elif answers:
+        # The last two digits of a float64 are rounding noise.
+        say("\n".join(f"{answer.value + 0.0:.15g}" for answer in answers))
+
+
+def _query_lines(file: str) -> list[tuple[int, str]]:
+    from tdl.language.files import numbered_lines, read_lines
+
+    if file != "-":
+        return read_lines(file)
+    try:
+        text = sys.stdin.buffer.read().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise QueryError("standard input is not UTF-8 text") from None
+    return numbered_lines(io.StringIO(text, newline=None).read())
+
+
+@click.command()
+@_model_argument
+@click.argument("table", type=PATH)
+@table_options
+def score(model: Path, table: Path, **options: Any) -> None:
+    """Print the log density of each row of a table, as CSV."""
+    from tdl.data.columns import Column
+    from tdl.data.encoding import encode_file
+
+    density = tdl.load(model)
+    batches = encode_file(table_file(table, options), density.columns)
+    for batch, (values, notes) in enumerate(batches):
+        logs = density.logpdf_encoded(values) if len(values) else values[:, 0]
+        say_csv(logs[:, None], [Column("logpdf")], header=not batch)
+        for note in notes:
+            tell(f"note: {note}")
+
+
+@click.command()
+@_model_argument
+@click.option("-n", "--rows", type=click.IntRange(0), required=True, metavar="N", help="How many.")
+@click.option("--seed", type=click.IntRange(0), metavar="S", help="Makes the draw repeatable.")
+@click.option("--given", metavar="EVENT", help="Draw only rows in this event.")
+def sample(model: Path, rows: int, seed: int | None, given: str | None) -> None:
+    """Print random rows, as CSV."""
+    import numpy as np
+
+    density = tdl.load(model)
+    density = density if given is None else density.given(given)
+    batches = density.sample_encoded(rows, seed)
+    say_csv(next(batches, np.empty((0, len(density.columns)))), density.columns, header=True)
+    for values in batches:
+        say_csv(values, density.columns, header=False)
+
+
+@click.command()
+@_model_argument
+@click.argument("columns", nargs=-1, metavar="[COLUMN [COLUMN]]")
+@click.option(
+    "-o", "--output", type=PATH, required=True, metavar="FILE", help="A .png, .svg or .pdf file."
+)
+@click.option("--data", type=PATH, metavar="FILE", help="A table whose rows to draw as well.")
+@click.option("--given", metavar="EVENT", help="Plot the density conditional on this event.")
+@table_options
+def plot(
+    model: Path,
+    columns: tuple[str, ...],
+    output: Path,
+    data: Path | None,
+    given: str | None,
+    **options: Any,
+) -> None:
+    """Draw one column, two columns, or a grid of all."""
+    from tdl.data.encoding import encode_file
+    from tdl.output import write_atomically
+    from tdl.plotting import FORMATS, figure, rendered, thinned
+
+    check_outputs([output], [model, *filter(None, [data])])
+    if (kind := output.suffix[1:].lower() or "png") not in FORMATS:
+        hint = f"end its name in one of {', '.join(FORMATS)}"
+        raise InputError(f"{output} is not a kind of picture that tdl writes", hint=hint)
+    density = tdl.load(model)
+    density = density if given is None else density.given(given)
+    values = None
+    if data:
+        batches = encode_file(table_file(data, options), density.columns)
+        values = thinned(batch for batch, _ in batches)
+    write_atomically(output, rendered(figure(density.view, density.about, columns, values), kind))
+    tell(f"wrote {output}")
+
+
+@click.command()
+@_model_argument
+@json_flag
+def show(model: Path, as_json: bool) -> None:
+    """Describe a saved model, and say whether it holds real rows."""
+    from tdl.report.model import describe_model
+    from tdl.report.terminal import model_text
+
+    description = describe_model(tdl.load(model))
+    if as_json:
+        say_json(description)
+    else:
+        say(model_text(description))
