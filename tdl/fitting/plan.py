@@ -95,15 +95,19 @@ def table_of(spec: Spec, frame: Any = None, weights: Any = None, client: Any = N
         )
 
 
+def broad_classes(table: Table) -> list[str]:
+    """The classes that stand for queries in general. On one number, halfspaces are boxes."""
+    numbers = sum(column.numeric and column.low < column.high for column in table.columns)
+    return ["boxes", "halfspaces"] if numbers > 1 else ["boxes"]
+
+
 def make_plan(spec: Spec, table: Table) -> Plan:
     """For a spec without `tune`."""
     family, known = family_of(spec), read_known(spec, table)
     faithful = bool(known or table.domain) and not spec.objective
     calls = dict(spec.touchstones)
     if not calls and family.broad and not spec.objective and not (faithful and family.normed):
-        calls["boxes"] = Call("boxes")
-        if sum(column.numeric and column.low < column.high for column in table.columns) > 1:
-            calls["halfspaces"] = Call("halfspaces")
+        calls = {name: Call(name) for name in broad_classes(table)}
     touchstones = {name: registry().create("touchstone", call) for name, call in calls.items()}
     constraints: dict[str, float] = {}
     for within in spec.constraints:
