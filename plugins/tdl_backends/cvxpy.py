@@ -62,8 +62,9 @@ class Cvxpy:
         return lacking("cvxpy", "cvxpy")
 
     def solve(self, problem: Restricted) -> Answer:
-        import cvxpy as cp
+        import cvxpy
 
+        cp: Any = cvxpy  # its atoms are exported in a way that type checkers do not follow
         form = standard_form(problem)
         point = cp.Variable(len(form.cost), bounds=[form.lower, form.upper])
         weights = point[: form.size]
@@ -86,4 +87,4 @@ class Cvxpy:
             programme.solve(solver=solver, **settings)
         if point.value is None or equations.dual_value is None:
             raise SolverError(f"{solver}, through cvxpy, ended as {programme.status}")
-        return form.answer(point.value, np.atleast_1d(equations.dual_value))
+        return form.answer(np.asarray(point.value), np.atleast_1d(equations.dual_value))

@@ -58,7 +58,7 @@ def dual_newton(problem: Restricted) -> Answer:
         history.append(error)
         slow = len(history) > 8 and error > 0.1 * history[-9]
         sample *= 4 if slow and sample < len(anchor) else 1
-        if slow or np.abs(point.weights - anchor).sum() > (0.0 if cheap else 0.15):
+        if slow or np.abs(point.weights - anchor).sum() > (0.0 if cheap else 0.5):
             hessian, anchor = _covariance(problem, point.weights, sample), point.weights
             history = []
 
@@ -107,10 +107,11 @@ def _covariance(problem: Restricted, weights: Floats, sample: int) -> Floats:
     covariance = second - np.outer(first, first / mass)
     rounding = 1e-13 * second.diagonal()
     if variances is not None:
-        # The sample gives the correlations. It may miss a rare row, so the variances are exact.
+        # The sample gives the correlations, shrunk by their noise so that no direction seems
+        # flat by chance. It may miss a rare row, so the variances are exact.
         variances = np.maximum(variances, 0.0)
         ratios = np.sqrt(variances / np.maximum(covariance.diagonal(), variances / 4 + 1e-300))
-        covariance *= np.outer(ratios, ratios)
+        covariance *= np.outer(ratios, ratios) * (1 - 0.5 * np.sqrt(len(ratios) / sample))
         np.fill_diagonal(covariance, variances)
     return np.asarray((covariance + np.diag(rounding)) / problem.divergence)
 

@@ -17,8 +17,8 @@ from tdl.api import Answer, Floats, Restricted, dense, gram, reduced_costs, repa
 from tdl_backends.cholesky import factorise
 
 MOST_STEPS = 100
-# The least softness of a side in Newton's system; a stiffer one would drown Q in rounding.
-PROXIMAL = 1e-5
+# The least softness of a side of unit length; a stiffer one would drown Q in rounding.
+PROXIMAL = 3e-8
 # How far the first iterate stands from the bounds, as a share of the usual weight or multiplier.
 INSET = 0.4
 Direction = tuple[Floats, Floats]
@@ -51,7 +51,7 @@ class _Path:
         intervals, likelihood = problem.intervals, problem.likelihood
         self.matrix = dense(problem.matrix)
         count, size = self.matrix.shape
-        shares = np.zeros(0)
+        shares: Floats = np.zeros(0)
         if likelihood:
             self.matrix, shares = np.vstack([self.matrix, likelihood.matrix]), likelihood.scale
 
@@ -73,6 +73,8 @@ class _Path:
         self.excesses = slice(self.slacks.stop, self.slacks.stop + len(prices))
         self.rooms = slice(self.excesses.stop, self.excesses.stop + len(self.capped))
         self.weights = slice(self.rooms.stop, self.rooms.stop + size)
+        self.proximal = PROXIMAL * np.einsum("ij,ij->i", self.matrix, self.matrix)[self.rows]
+        self.proximal[self.logs] = 0.0
         self.goal = np.zeros(self.weights.stop)
         self.goal[self.logs] = shares
         self.barrier = self.goal == 0
@@ -163,7 +165,7 @@ class _Path:
         gradient = problem.linear - dual[self.weights]
         gradient[capped] += dual[rooms]
         softness = primal[slacks] / multipliers + self.compliance
-        softness[: self.logs.start] += PROXIMAL
+        softness += self.proximal
         softness[self.paid] += primal[excesses] / dual[excesses]
         diagonal = (dual[self.weights] + problem.divergence) / weights
         diagonal[capped] += dual[rooms] / primal[rooms]

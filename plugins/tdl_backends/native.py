@@ -7,6 +7,9 @@ from tdl.api import ALL_TERMS, Answer, ProblemTerm, Restricted
 from tdl_backends.dual_newton import dual_newton
 from tdl_backends.interior_point import interior_point
 
+# Up to this many weights, the interior-point method is as quick as the dual one.
+FEW_WEIGHTS = 100
+
 
 @dataclass(frozen=True)
 class Native:
@@ -20,6 +23,8 @@ class Native:
         return None
 
     def solve(self, problem: Restricted) -> Answer:
-        if problem.divergence and problem.quadratic is None and problem.likelihood is None:
+        rows, columns = problem.matrix.shape
+        separable = problem.quadratic is None and problem.likelihood is None
+        if problem.divergence and separable and columns > max(2 * rows, FEW_WEIGHTS):
             return dual_newton(problem)
         return interior_point(problem)

@@ -1,7 +1,7 @@
 """SCS, called directly."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -43,15 +43,11 @@ class Scs:
         cones, cone_sides, prices = _exponential_cones(form)
         identity = sparse.eye_array(variables, format="csr")
         floors, ceilings = np.isfinite(form.lower), np.isfinite(form.upper)
-        linear = sparse.csr_array(
-            sparse.vstack([form.matrix, -identity[floors], identity[ceilings]])
-        )
-        linear.resize((linear.shape[0], cones.shape[1]))
-        hessian = sparse.csc_array(sparse.triu(form.hessian))
-        hessian.resize((cones.shape[1], cones.shape[1]))
+        linear = sparse.vstack([form.matrix, -identity[floors], identity[ceilings]])
+        width = cones.shape[1]
         data = {
-            "P": hessian,
-            "A": sparse.csc_array(sparse.vstack([linear, cones])),
+            "P": _padded(sparse.triu(form.hessian), width, width).tocsc(),
+            "A": sparse.csc_array(sparse.vstack([_padded(linear, linear.shape[0], width), cones])),
             "b": np.concatenate(
                 [form.target, -form.lower[floors], form.upper[ceilings], cone_sides]
             ),
@@ -64,6 +60,14 @@ class Scs:
             data, cone, eps_abs=accuracy, eps_rel=accuracy, max_iters=self.iterations, verbose=False
         )
         return form.answer(result["x"], result["y"][:equations])
+
+
+def _padded(matrix: Any, rows: int, columns: int) -> "csr_array":
+    """`matrix` in the top left corner of a larger matrix of zeros."""
+    from scipy import sparse
+
+    entries = sparse.coo_array(matrix)
+    return sparse.csr_array((entries.data, (entries.row, entries.col)), shape=(rows, columns))
 
 
 def _exponential_cones(form: StandardForm) -> tuple["csr_array", Floats, Floats]:
@@ -83,11 +87,9 @@ def _exponential_cones(form: StandardForm) -> tuple["csr_array", Floats, Floats]
     entries = entries / entries.sum(axis=1, keepdims=True)
     first = sparse.eye_array(count, len(form.cost) + count, k=len(form.cost))
     second = sparse.vstack([sparse.csr_array((logs, size)), sparse.eye_array(size).tocsr()])
-    second, third = sparse.csr_array(second)[:count], sparse.csr_array(entries)
-    second.resize(first.shape)
-    third.resize(first.shape)
+    second, third = _padded(second, logs + size, first.shape[1]), _padded(entries, *first.shape)
     sides = np.zeros((count, 3))
     sides[:logs, 1], sides[logs:, 2] = 1.0, form.start[:entropies]
     by_cone = np.arange(3 * count).reshape(3, count).T.ravel()
-    matrix = -sparse.csr_array(sparse.vstack([first, second, third]))[by_cone]
+    matrix = -sparse.csr_array(sparse.vstack([first, second[:count], third]))[by_cone]
     return matrix, sides.ravel(), -np.concatenate([scales, np.full(entropies, form.entropy)])

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -46,7 +46,7 @@ def stack(matrices: Sequence[Matrix], columns: int) -> Matrix:
     if 2 * sparse_rows > sum(part.shape[0] for part in matrices):
         from scipy import sparse
 
-        parts = [sparse.csr_array(part, dtype=float) for part in matrices]
+        parts = [sparse.csr_array(part).astype(float, copy=False) for part in matrices]
         return parts[0] if len(parts) == 1 else sparse.csr_array(sparse.vstack(parts))
     if len(matrices) == 1:
         return np.asarray(matrices[0], dtype=float)
@@ -59,7 +59,9 @@ def submatrix(matrix: Matrix, rows: Ints | None, columns: Ints) -> Matrix:
         if isinstance(matrix, np.ndarray) and len(columns) < matrix.shape[1]:
             return matrix[np.ix_(rows, columns)]
         matrix = matrix[rows]
-    return matrix if len(columns) == matrix.shape[1] else matrix[:, columns]
+    if len(columns) < matrix.shape[1]:
+        matrix = matrix[:, columns]
+    return cast("Matrix", matrix)
 
 
 def gram(matrix: Floats, scale: Floats) -> Floats:

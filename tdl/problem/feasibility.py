@@ -61,7 +61,8 @@ def least_widening(problem: Problem, backend: Backend) -> Widening:
     sizes = [len(band.low) for band in problem.bands]
     firm = np.repeat([band.firm for band in problem.bands], sizes).astype(bool)
     weights, columns = first_point(terms, warm=False)
-    amount, blame = 0.0, np.zeros(len(firm))
+    amount = 0.0
+    blame: Floats = np.zeros(len(firm))
     with serial_blas():
         if firm.any():
             amount, weights, blame = _widen(terms, firm, firm, weights, columns, backend)

@@ -6,6 +6,8 @@ import numpy as np
 
 from tdl.arrays import Bools, Floats, Ints
 
+KINK_WIDTH = 1e-11
+
 
 @dataclass(frozen=True, eq=False)
 class Intervals:
@@ -40,9 +42,11 @@ class Intervals:
         return self.scale * distance * np.where(self.squared, distance, 1.0)
 
     def slopes(self, values: Floats) -> Floats:
-        """The first derivative of each cost, taken as zero at a kink."""
+        """The first derivative of each cost, taken as zero within rounding of a kink."""
         excess = self.excess(values)
-        return self.scale * np.where(self.squared, 2 * excess, np.sign(excess))
+        return self.scale * np.where(
+            self.squared, 2 * excess, np.sign(excess) * (np.abs(excess) > KINK_WIDTH)
+        )
 
     def curvatures(self, values: Floats) -> Floats:
         """The second derivative of each cost."""

@@ -45,8 +45,8 @@ class Restricted:
 
     `quadratic` (k, k) is dense. So is `matrix` (r, k), except that it may be a CSR array beside a
     divergence. Caps may be infinite. The objective is scaled so that changes of about 1 are
-    large, and `tolerance` is the absolute duality gap that is wanted. `guess` is feasible, and comes
-    from the round before if there was one.
+    large, and `tolerance` is the absolute duality gap that is wanted. `guess` is feasible,
+    and comes from the round before if there was one.
     """
 
     quadratic: Floats | None
@@ -97,14 +97,15 @@ class Restricted:
         total = weights @ (product + self.linear) + self.intervals.costs(values).sum()
         if self.likelihood:
             with np.errstate(divide="ignore"):
-                total -= self.likelihood.scale @ np.log(self.likelihood.matrix @ weights)
+                densities = np.maximum(self.likelihood.matrix @ weights, 0.0)
+                total -= self.likelihood.scale @ np.log(densities)
         if self.divergence:
             total += self.divergence * weights @ np.log(np.maximum(weights / self.start, 1e-300))
         return float(total)
 
 
 def reduced_costs(gradient: Floats, weights: Floats, cap: Floats) -> Floats:
-    """The gradient less the multiplier of sum(w) = 1: zero at free weights when they are optimal."""
+    """The gradient less the multiplier of sum(w) = 1: zero at optimal free weights."""
     freedom = np.minimum(weights, cap - weights)
     if freedom.sum() > 1e-12:
         return np.asarray(gradient - gradient @ freedom / freedom.sum())

@@ -15,11 +15,21 @@ from tdl.problem.problem import Likelihood, Matrix
 from tdl.problem.restricted import Answer, Restricted
 from tdl.problem.simplex import repair
 from tdl.problem.whole import Whole
+from tdl.problem.working_set import MOST_COLUMNS
 
 # Folding starts above this many rows, and keeps this many for each column.
 FEW_ROWS = 600
 ROWS_PER_COLUMN = 3
 FEW_LIKELIHOOD_ROWS = 200
+
+
+@dataclass(frozen=True)
+class Folding:
+    """How many rows stay, as a multiple of the usual number, and how many of the others are
+    expected to cross a kink, which lends the model curvature."""
+
+    caution: int
+    unsettled: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,12 +67,9 @@ class Restriction:
 
 
 def restrict(
-    whole: Whole, point: Answer, columns: Ints, unsettled: int, unit: float, tolerance: float
+    whole: Whole, point: Answer, columns: Ints, folding: Folding, unit: float, tolerance: float
 ) -> Restriction:
-    """The problem in `columns` around `point`, to be solved to `tolerance` times `unit`.
-
-    About `unsettled` folded rows are expected to cross a kink, and lend the model curvature.
-    """
+    """The problem in `columns` around `point`, to be solved to `tolerance` times `unit`."""
     terms, weights = whole.terms, point.weights
     fixed = weights.copy()
     fixed[columns] = 0.0
@@ -81,12 +88,12 @@ def restrict(
         model.linear += terms.divergence * mass * np.log(mass)
 
     matrix = submatrix(terms.matrix, None, columns)
-    rows = np.arange(len(terms.intervals))
+    rows: Ints = np.arange(len(terms.intervals))
     approximate = False
     if not terms.divergence or isinstance(matrix, np.ndarray):
         matrix = dense(matrix)
-        if len(columns) < 2 * len(rows) or whole.kernel:
-            rows, approximate = _fold_rows(whole, weights, matrix, mass, unsettled, model)
+        if len(columns) < min(2 * len(rows), MOST_COLUMNS) or whole.kernel:
+            rows, approximate = _fold_rows(whole, weights, matrix, mass, folding, model)
         matrix = flushed(matrix[rows]) if len(rows) < len(matrix) else _light(matrix)
     kept = terms.intervals[rows]
     offset = (terms.matrix @ fixed)[rows] if fixed.any() else 0.0
@@ -147,13 +154,13 @@ class _Model:
 
 
 def _fold_rows(
-    whole: Whole, weights: Floats, matrix: Floats, mass: float, unsettled: int, model: _Model
+    whole: Whole, weights: Floats, matrix: Floats, mass: float, folding: Folding, model: _Model
 ) -> tuple[Ints, bool]:
     """Fold rows into `model`. Return those that stay, and whether the folding is approximate."""
     intervals = whole.terms.intervals
     parabolas = intervals.squared & (intervals.low == intervals.high)
     candidates = np.flatnonzero(~parabolas)
-    budget = max(FEW_ROWS, ROWS_PER_COLUMN * matrix.shape[1])
+    budget = folding.caution * max(FEW_ROWS, ROWS_PER_COLUMN * matrix.shape[1])
     approximate = len(candidates) > 2 * budget
     if not approximate and not parabolas.any():
         return candidates, False
@@ -161,14 +168,14 @@ def _fold_rows(
     slopes, curvatures = intervals.slopes(values), intervals.curvatures(values)
     if approximate:
         reach = _reach(matrix, intervals.scale, model.centre)
-        margins = np.minimum(intervals.margin(values), 1e6 * reach) / reach
-        pressing = whole.banded & (intervals.excess(values) != 0)
+        margins = np.minimum((intervals.margin(values) + 1e-14) / reach, 1e6)
+        pressing = whole.banded & (slopes != 0)
         first = whole.banded if whole.banded.sum() <= 2 * budget else pressing
         order = candidates[np.argsort(np.where(first, -1.0, margins)[candidates], kind="stable")]
         count = budget + min(int(first.sum()), 2 * budget)
         candidates, doubtful = (
             np.sort(order[:count]),
-            order[count:][: min(unsettled, len(order) // 3)],
+            order[count:][: min(folding.unsettled, len(order) // 3)],
         )
         doubtful = doubtful[~intervals.squared[doubtful] & ~whole.banded[doubtful]]
         if len(doubtful):

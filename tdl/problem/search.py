@@ -9,13 +9,14 @@ from tdl.arrays import Floats, Ints
 from tdl.problem.backend import Backend, consult
 from tdl.problem.polish import settle
 from tdl.problem.restricted import Answer, Assessment
-from tdl.problem.restriction import restrict
+from tdl.problem.restriction import FEW_ROWS, Folding, restrict
 from tdl.problem.whole import Whole
 from tdl.problem.working_set import FEW_COLUMNS, check_size, next_columns
 
 MOST_ROUNDS = 300
 # The loop ends after this many rounds in which neither the objective nor the gap improves.
 PATIENCE = 4
+SLOW_ROUNDS = 14
 # The relative gaps that are enough for a restricted problem, far from the end and at it.
 LOOSEST, TIGHTEST = 1e-2, 1e-7
 # Backends aim this much lower, which separates idle weights clearly from small ones.
@@ -64,20 +65,20 @@ def search(whole: Whole, backend: Backend, weights: Floats, columns: Ints) -> It
     terms = whole.terms
     intervals = terms.intervals
     allowed = np.flatnonzero(terms.cap > 0)
-    multipliers = np.zeros(len(intervals))
+    multipliers: Floats = np.zeros(len(intervals))
     current, _ = judge(whole, Answer(weights, multipliers), columns)
     everything = len(columns) == len(allowed)
     tolerance = LOOSEST
-    unsettled = len(intervals)
+    folding = Folding(caution=1, unsettled=len(intervals))
     lowest, narrowest, stalls = np.inf, np.inf, 0
-    for _ in range(MOST_ROUNDS):
+    for count in range(1, MOST_ROUNDS):
         if whole.kernel or terms.likelihood or not terms.divergence:
             check_size(len(columns))
         unit = max(abs(current.objective), whole.floor, 1e-3 * current.penalty)
         if terms.divergence:
             unit = max(unit, 0.1 * terms.divergence)
         restriction = restrict(
-            whole, Answer(weights, multipliers), columns, unsettled, unit, HEADROOM * tolerance
+            whole, Answer(weights, multipliers), columns, folding, unit, HEADROOM * tolerance
         )
         if everything and not restriction.approximate:
             tolerance = min(tolerance, TIGHTEST)
@@ -92,7 +93,7 @@ def search(whole: Whole, backend: Backend, weights: Floats, columns: Ints) -> It
         if restriction.approximate:
             crossed = slopes != intervals.slopes(terms.matrix @ weights)
             crossed[restriction.rows] = False
-            unsettled = 2 * int(crossed.sum())
+            folding = replace(folding, unsettled=2 * int(crossed.sum()))
             slack = 0.01 * tolerance * unit
             proposed = _descend(whole, weights, proposed, slack)
         weights = proposed
@@ -106,7 +107,11 @@ def search(whole: Whole, backend: Backend, weights: Floats, columns: Ints) -> It
         fell = assessment.objective < lowest - 1e-9 * unit
         stalls = 0 if fell or assessment.gap < 0.8 * narrowest else stalls + 1
         lowest, narrowest = min(lowest, assessment.objective), min(narrowest, assessment.gap)
-        if stalls == PATIENCE:
+        if restriction.approximate and folding.caution < len(intervals) // FEW_ROWS:
+            # More rows may sit on kinks than were kept. In the end, none is folded.
+            if stalls > 1 or count % SLOW_ROUNDS == 0:
+                folding, stalls = replace(folding, caution=3 * folding.caution), min(stalls, 1)
+        elif stalls >= PATIENCE:
             return
         tolerance = min(tolerance / 30 if stalls else tolerance, 1e-2 * assessment.gap / unit)
         tolerance = max(tolerance, TIGHTEST / 3**stalls)

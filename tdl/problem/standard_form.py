@@ -37,7 +37,7 @@ class StandardForm:
     start: Floats
 
     def answer(self, point: Floats, duals: Floats) -> Answer:
-        """The way back, from x and the y of the Lagrangian objective + y @ (matrix @ x - target)."""
+        """The way back, from x and the y of the Lagrangian, f(x) + y @ (matrix @ x - target)."""
         return Answer(np.asarray(point)[: self.size] / self.size, np.asarray(duals)[1:])
 
 

@@ -49,7 +49,7 @@ def assemble(problem: Problem) -> Whole:
     size = len(problem.start)
     start = np.asarray(problem.start, dtype=float)
     cap = np.full(size, np.inf) if problem.cap is None else np.asarray(problem.cap, dtype=float)
-    losses = [_without_free_rows(loss) for loss in problem.losses]
+    losses = [_distinct_rows(loss) for loss in problem.losses]
     kernel = Kernel(problem.quadratic, size) if problem.quadratic else None
     likelihood = _weighted_rows(problem.likelihood) if problem.likelihood else None
 
@@ -100,7 +100,7 @@ def excluded_columns(bands: tuple[Band, ...], size: int) -> Bools:
     for band in bands:
         least, most = _extremes(band.matrix)
         for pinned, end in ((band.high == least, least), (band.low == most, most)):
-            for row in np.flatnonzero(pinned):
+            for row in np.flatnonzero(pinned).tolist():
                 excluded |= np.abs(dense(band.matrix[row : row + 1])[0] - end[row]) > 1e-9
     return excluded
 
@@ -111,11 +111,20 @@ def _extremes(matrix: Matrix) -> tuple[Floats, Floats]:
     return matrix.min(axis=1).toarray().ravel(), matrix.max(axis=1).toarray().ravel()
 
 
-def _without_free_rows(loss: Loss) -> Loss:
-    if loss.scale.all():
+def _distinct_rows(loss: Loss) -> Loss:
+    """The same loss without rows that cost nothing, and with repeated rows merged.
+
+    Functions drawn on a few categories repeat by the thousand, and would all meet a kink at once.
+    """
+    keys = loss.matrix @ np.random.default_rng(0).random(loss.matrix.shape[1]) + 1j * loss.target
+    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True, equal_nan=False)
+    if loss.scale.all() and len(firsts) > 0.98 * len(keys):
         return loss
-    kept = loss.scale != 0
-    return replace(loss, matrix=loss.matrix[kept], target=loss.target[kept], scale=loss.scale[kept])
+    scale = np.bincount(groups, loss.scale, len(firsts))
+    kept = firsts[scale != 0]
+    return replace(
+        loss, matrix=loss.matrix[kept], target=loss.target[kept], scale=scale[scale != 0]
+    )
 
 
 def _weighted_rows(likelihood: Likelihood) -> Likelihood | None:

@@ -24,7 +24,7 @@ def first_point(terms: Restricted, warm: bool) -> tuple[Floats, Ints]:
         weights[allowed] = _capped(start[allowed], cap[allowed])
         return weights, allowed
     order = np.random.default_rng(0).permutation(allowed)
-    columns = order[:FIRST_COLUMNS]
+    columns: Ints = order[:FIRST_COLUMNS]
     if terms.likelihood:
         columns = _covering(terms.likelihood.matrix, columns, cap)
     if cap[columns].sum() < 2.0:
@@ -66,7 +66,7 @@ def next_columns(whole: Whole, weights: Floats, gradient: Floats, kept: Ints) ->
             continue
         # The most eager columns are near copies of each other. Take the best one beside each free
         # column, where Q says what is beside what, and fill the batch from down the ranks.
-        picked = order[:0]
+        picked: Ints = order[:0]
         if whole.kernel and len(free):
             pool = _spread(order[:eager], 10 * batch)
             _, firsts = np.unique(whole.kernel.nearest(pool, free), return_index=True)
@@ -81,7 +81,7 @@ def _spread(ranked: Ints, count: int) -> Ints:
     if len(ranked) <= count:
         return ranked
     skips = np.linspace(0, 1, count, endpoint=False) ** 2 * (len(ranked) - count)
-    return ranked[skips.astype(int) + np.arange(count)]
+    return np.asarray(ranked[skips.astype(int) + np.arange(count)])
 
 
 def check_size(columns: int) -> None:

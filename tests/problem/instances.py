@@ -92,6 +92,19 @@ def tailored(functions=2000, components=20, rows=300, seed=0, relative=False):
     return Problem(start, losses=(Loss(matrix, target, scale),), likelihood=likelihood, warm=True)
 
 
+def categorical(functions=5000, cells=12, components=20, seed=0):
+    """Random sets of a few cells, which repeat, and most of which can be fitted exactly."""
+    rng = np.random.default_rng(seed)
+    masses = rng.dirichlet(np.full(cells, 0.1), components).T
+    start = rng.dirichlet(np.full(components, 3.0))
+    shares = masses @ rng.dirichlet(500 * start)
+    sets = rng.random((functions, cells)) < 0.3 * rng.random((functions, 1))
+    loss = Loss(sets @ masses, sets @ shares, uniform(functions))
+    counts = 0.002 * rng.dirichlet(np.ones(cells))
+    likelihood = Likelihood(masses / masses.max(axis=1, keepdims=True), counts)
+    return Problem(start, losses=(loss,), likelihood=likelihood, warm=True)
+
+
 def totals(rows=400, variables=4, levels=5, within=0.0, seed=0):
     """Raking: every level's share of each variable, so the rows are redundant."""
     rng = np.random.default_rng(seed)

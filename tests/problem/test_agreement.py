@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from problem.instances import (
     banded,
     capped,
+    categorical,
     hyperkernel,
     literal,
     support_vectors,
@@ -141,6 +142,17 @@ def test_any_mix_of_terms_meets_the_literal_optimum(problem, backend):
     assert solution.status == "optimal"
     assert solution.objective == pytest.approx(literal(problem)[1], rel=1e-5, abs=1e-7)
     assert_feasible(problem, solution.weights)
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [categorical(4000, cells=6), categorical(4000, cells=30), tailored(3000, relative=True)],
+    ids=["repeated rows", "all rows on kinks", "uneven scales"],
+)
+def test_folding_many_rows_loses_nothing(problem):
+    solution = solve(problem, Native())
+    assert solution.status == "optimal"
+    assert solution.objective == pytest.approx(literal(problem)[1], rel=1e-5)
 
 
 def test_idle_weights_are_exactly_zero():

@@ -189,8 +189,11 @@ def test_progress_is_announced():
 def test_the_built_ins_keep_the_contract_without_importing_a_solver():
     assert all(isinstance(backend(), Backend) for backend in tdl_backends())
     script = (
-        "import sys, tdl_backends\n"
+        "import sys, tdl.api\n"
+        "before = set(sys.modules)\n"
+        "import tdl_backends\n"
         "[backend.unavailable() for backend in tdl_backends.tdl_backends()]\n"
-        "print(sorted({'scipy', 'numba', 'scs', 'cvxpy', 'pyomo', 'rattler'} & set(sys.modules)))"
+        "added = {name.split('.')[0] for name in set(sys.modules) - before}\n"
+        "print(sorted({'scipy', 'numba', 'scs', 'cvxpy', 'pyomo', 'rattler'} & added))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
