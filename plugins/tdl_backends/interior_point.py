@@ -10,6 +10,7 @@ scale rather than to zero. All of these are eliminated, which leaves Q + A'DA + 
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -25,8 +26,19 @@ Direction = tuple[Floats, Floats]
 
 
 def interior_point(problem: Restricted) -> Answer:
+    """Follow the path from the guess, and if that ends far from the optimum, from the centre."""
+    answer, gap = _follow(_Path(problem, PROXIMAL * (1e-4 if problem.quadratic is None else 1)))
+    if gap <= max(1e3 * problem.tolerance, 1e-6):
+        return answer
+    room = np.minimum(problem.cap, 1.0)
+    centre = Answer(room / room.sum(), np.zeros(len(problem.intervals)))
+    other, other_gap = _follow(_Path(replace(problem, guess=centre), 1e-5 * PROXIMAL))
+    return other if other_gap < gap else answer
+
+
+def _follow(path: "_Path") -> tuple[Answer, float]:
     """The answer with the least gap on the path, which ends at the tolerance or at rounding."""
-    path = _Path(problem)
+    problem = path.problem
     best, least, stalls = None, np.inf, 0
     for _ in range(MOST_STEPS):
         remaining = path.complementarity()
@@ -40,13 +52,14 @@ def interior_point(problem: Restricted) -> Answer:
                 break
         if not path.advance():
             break
-    return best or path.answer()
+    best = best or path.answer()
+    return best, problem.assess(best).gap
 
 
 class _Path:
     """The iterate. `primal` is (slacks, excesses, room under caps, weights), paired with `dual`."""
 
-    def __init__(self, problem: Restricted) -> None:
+    def __init__(self, problem: Restricted, proximal: float) -> None:
         self.problem = problem
         intervals, likelihood = problem.intervals, problem.likelihood
         self.matrix = dense(problem.matrix)
@@ -73,7 +86,7 @@ class _Path:
         self.excesses = slice(self.slacks.stop, self.slacks.stop + len(prices))
         self.rooms = slice(self.excesses.stop, self.excesses.stop + len(self.capped))
         self.weights = slice(self.rooms.stop, self.rooms.stop + size)
-        self.proximal = PROXIMAL * np.einsum("ij,ij->i", self.matrix, self.matrix)[self.rows]
+        self.proximal = proximal * np.einsum("ij,ij->i", self.matrix, self.matrix)[self.rows]
         self.proximal[self.logs] = 0.0
         self.goal = np.zeros(self.weights.stop)
         self.goal[self.logs] = shares

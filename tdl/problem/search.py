@@ -9,10 +9,11 @@ from tdl.arrays import Floats, Ints
 from tdl.problem.backend import Backend, consult
 from tdl.problem.polish import settle
 from tdl.problem.restricted import Answer, Assessment
-from tdl.problem.restriction import FEW_ROWS, Folding, restrict
+from tdl.problem.restriction import FEW_ROWS, Folding, Restriction, restrict
 from tdl.problem.whole import Whole
-from tdl.problem.working_set import FEW_COLUMNS, check_size, next_columns
+from tdl.problem.working_set import check_size, next_columns
 
+OPTIMAL_GAP = 1e-6
 MOST_ROUNDS = 300
 # The loop ends after this many rounds in which neither the objective nor the gap improves.
 PATIENCE = 4
@@ -65,45 +66,26 @@ def search(whole: Whole, backend: Backend, weights: Floats, columns: Ints) -> It
     terms = whole.terms
     intervals = terms.intervals
     allowed = np.flatnonzero(terms.cap > 0)
-    multipliers: Floats = np.zeros(len(intervals))
-    current, _ = judge(whole, Answer(weights, multipliers), columns)
-    everything = len(columns) == len(allowed)
-    tolerance = LOOSEST
-    folding = Folding(caution=1, unsettled=len(intervals))
+    point = Answer(weights, np.zeros(len(intervals)))
+    current, _ = judge(whole, point, columns)
+    tolerance, folding = LOOSEST, Folding(caution=1, unsettled=len(intervals))
     lowest, narrowest, stalls = np.inf, np.inf, 0
     for count in range(1, MOST_ROUNDS):
         if whole.kernel or terms.likelihood or not terms.divergence:
             check_size(len(columns))
-        unit = max(abs(current.objective), whole.floor, 1e-3 * current.penalty)
-        if terms.divergence:
-            unit = max(unit, 0.1 * terms.divergence)
-        restriction = restrict(
-            whole, Answer(weights, multipliers), columns, folding, unit, HEADROOM * tolerance
+        unit = max(
+            abs(current.objective), whole.floor, 1e-3 * current.penalty, 0.1 * terms.divergence
         )
-        if everything and not restriction.approximate:
+        restriction = restrict(whole, point, columns, folding, unit, HEADROOM * tolerance)
+        if len(columns) == len(allowed) and not restriction.approximate:
             tolerance = min(tolerance, TIGHTEST)
             restriction = restriction.tightened(HEADROOM * tolerance)
-        answer, sparse = settle(
-            restriction.problem, consult(backend, restriction.problem), tolerance
-        )
-        proposed = restriction.weights(answer, terms.cap)
-        values = terms.matrix @ proposed
-        slopes = intervals.slopes(values)
-        multipliers = restriction.multipliers(answer, slopes)
-        if restriction.approximate:
-            crossed = slopes != intervals.slopes(terms.matrix @ weights)
-            crossed[restriction.rows] = False
-            folding = replace(folding, unsettled=2 * int(crossed.sum()))
-            slack = 0.01 * tolerance * unit
-            proposed = _descend(whole, weights, proposed, slack)
-        weights = proposed
-        current, assessment = judge(whole, Answer(weights, multipliers), columns)
-        yield replace(
-            current, tidy=np.count_nonzero(answer.weights) <= sparse.weights.astype(bool).sum()
-        )
-        if not restriction.approximate:
-            weights = restriction.weights(sparse, terms.cap)
+        answer, weights, crossings = _step(whole, backend, restriction, point.weights, tolerance)
+        current, assessment = judge(whole, answer, columns)
+        tidy = bool(np.count_nonzero(answer.weights) <= np.count_nonzero(weights))
+        yield replace(current, tidy=tidy)
 
+        point, folding = replace(answer, weights=weights), replace(folding, unsettled=2 * crossings)
         fell = assessment.objective < lowest - 1e-9 * unit
         stalls = 0 if fell or assessment.gap < 0.8 * narrowest else stalls + 1
         lowest, narrowest = min(lowest, assessment.objective), min(narrowest, assessment.gap)
@@ -115,13 +97,38 @@ def search(whole: Whole, backend: Backend, weights: Floats, columns: Ints) -> It
             return
         tolerance = min(tolerance / 30 if stalls else tolerance, 1e-2 * assessment.gap / unit)
         tolerance = max(tolerance, TIGHTEST / 3**stalls)
-        if not terms.divergence and len(allowed) > FEW_COLUMNS:
+        if not tidy and not stalls and assessment.gap <= OPTIMAL_GAP * unit:
+            # All that is left to do is to solve once more without the idle columns.
+            columns = columns[weights[columns] > 0]
+        elif not terms.divergence:
             # Dropping idle columns while the objective stands still could cycle.
             kept = columns if stalls > 1 else columns[:0]
             columns = next_columns(whole, weights, assessment.gradient, kept)
-            if len(allowed) - len(columns) < FEW_COLUMNS // 2:
-                columns = allowed
-            everything = len(columns) == len(allowed)
+
+
+def _step(
+    whole: Whole, backend: Backend, restriction: Restriction, weights: Floats, tolerance: float
+) -> tuple[Answer, Floats, int]:
+    """One call of the backend, carried back to the whole problem.
+
+    Returns the answer, its weights with every idle one at zero, and how many folded rows the
+    backend's step took across a kink.
+    """
+    terms, problem = whole.terms, restriction.problem
+    answer, sparse = settle(problem, consult(backend, problem), tolerance)
+    proposed, rounded = (restriction.weights(each, terms.cap) for each in (answer, sparse))
+    slopes = terms.intervals.slopes(terms.matrix @ proposed)
+    crossings = 0
+    if restriction.approximate:
+        crossed = slopes != terms.intervals.slopes(terms.matrix @ weights)
+        crossings = int(crossed.sum() - crossed[restriction.rows].sum())
+        reached = _descend(whole, weights, proposed, 0.01 * tolerance * restriction.unit)
+        if reached is not proposed:
+            proposed = rounded = reached
+    if terms.likelihood and sparse is not answer:
+        densities = terms.likelihood.matrix @ np.column_stack([rounded, proposed])
+        rounded = rounded if (2 * densities[:, 0] > densities[:, 1]).all() else proposed
+    return Answer(proposed, restriction.multipliers(answer, slopes)), rounded, crossings
 
 
 def _descend(whole: Whole, weights: Floats, proposed: Floats, slack: float) -> Floats:

@@ -12,12 +12,11 @@ from tdl.problem.backend import Backend, require, terms_of
 from tdl.problem.feasibility import BandConflictError, least_widening
 from tdl.problem.problem import Problem
 from tdl.problem.restricted import Answer
-from tdl.problem.search import Round, judge, search
+from tdl.problem.search import OPTIMAL_GAP, Round, judge, search
 from tdl.problem.whole import Whole, assemble, excluded_columns
 from tdl.problem.working_set import first_point
 from tdl.progress import announce
 
-OPTIMAL_GAP = 1e-6
 USABLE_GAP = 1e-3
 BAND_TOLERANCE = 1e-8
 # Caps that add to 1 within this leave the weights no choice.

@@ -49,6 +49,9 @@ def first_point(terms: Restricted, warm: bool) -> tuple[Floats, Ints]:
 def next_columns(whole: Whole, weights: Floats, gradient: Floats, kept: Ints) -> Ints:
     """The free weights and `kept`, with a batch of the weights that most want to leave a bound."""
     cap = whole.terms.cap
+    allowed = np.flatnonzero(cap > 0)
+    if len(allowed) <= FEW_COLUMNS:
+        return allowed
     costs = reduced_costs(gradient, weights, cap)
     free = np.flatnonzero((weights > 0) & (weights < cap))
     # The set doubles while it is small; a large one costs its size cubed, and grows more slowly.
@@ -73,7 +76,8 @@ def next_columns(whole: Whole, weights: Floats, gradient: Floats, kept: Ints) ->
             picked = pool[np.sort(firsts)[:batch]]
         others = order[:eager][~np.isin(order[:eager], picked)]
         chosen += [picked, _spread(others, batch - len(picked))]
-    return np.unique(np.concatenate(chosen))
+    columns = np.unique(np.concatenate(chosen))
+    return allowed if len(allowed) - len(columns) < FEW_COLUMNS // 2 else columns
 
 
 def _spread(ranked: Ints, count: int) -> Ints:

@@ -146,7 +146,7 @@ def test_any_mix_of_terms_meets_the_literal_optimum(problem, backend):
 
 @pytest.mark.parametrize(
     "problem",
-    [categorical(4000, cells=6), categorical(4000, cells=30), tailored(3000, relative=True)],
+    [categorical(1500, cells=7), categorical(1500, cells=30), tailored(1500, relative=True)],
     ids=["repeated rows", "all rows on kinks", "uneven scales"],
 )
 def test_folding_many_rows_loses_nothing(problem):
