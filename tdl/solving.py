@@ -1,32 +1,68 @@
 """From a spec to a density and its report."""
 
+import html
 import time
+from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from tdl.density import Density
-from tdl.fitting.drawing import draw_all
+from tdl.fitting.drawing import Counted, draw_all
 from tdl.fitting.fit import Fit, fit
 from tdl.fitting.plan import make_plan, table_of
-from tdl.fitting.tuning import tune
+from tdl.fitting.tuning import Tuning, tune
 from tdl.language.spec import Call, Spec
+from tdl.output import write_atomically
 from tdl.parsing import parse_backend, read_spec
 from tdl.problem.backend import Backend
 from tdl.report.summary import summarise, unasked_classes
+from tdl.report.terminal import report_text
 
 DEFAULT_BACKEND = "native"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """A density, and the `report` on it that `tdl solve --json` prints."""
+    """A density, and the report on it. `print` gives the report as one screen of text."""
 
     density: Density
-    report: dict[str, Any]
-    fit: Fit = field(repr=False)
+    fit: Fit
+    unasked: Mapping[str, Counted]
+    tuning: Tuning | None
+    backend: str
+    seconds: float
+
+    @cached_property
+    def report(self) -> dict[str, Any]:
+        """What `tdl solve --json` prints. The errors are measured when it is first read."""
+        began = time.perf_counter()
+        report = summarise(self.fit, self.unasked, self.tuning, self.backend)
+        measuring = time.perf_counter() - began
+        report["seconds"] |= {"report": measuring, "total": self.seconds + measuring}
+        return report
+
+    def page(self) -> str:
+        """The report as one self-contained HTML page, with plots and costlier baselines."""
+        from tdl.report.page import render_page
+
+        return render_page(self.report, self.fit, self.unasked)
+
+    def save_page(self, path: str | PathLike[str]) -> None:
+        """Write `page`. If that fails, a file that was there is untouched."""
+        write_atomically(path, self.page().encode())
+
+    def __str__(self) -> str:
+        return report_text(self.report)
+
+    def __repr__(self) -> str:
+        return f"<Result: {self.fit.solution.status}, {self.density!r}>"
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(str(self))}</pre>"
 
 
 def solve(
@@ -55,9 +91,7 @@ def solve(
         drawn, unasked = draw_all(plan, unasked_classes(plan))
     fitted = fit(plan, drawn, solver)
     density = Density(fitted.mixture, fitted.about)
-    report = summarise(fitted, unasked, tuning, solver.name)
-    report["seconds"]["total"] = time.perf_counter() - began
-    return Result(density, report, fitted)
+    return Result(density, fitted, unasked, tuning, solver.name, time.perf_counter() - began)
 
 
 def reading(spec: Spec, path: str | PathLike[str]) -> Spec:

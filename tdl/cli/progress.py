@@ -49,6 +49,6 @@ def _lines() -> Listener:
         nonlocal due
         if (elapsed := time.monotonic() - began) >= due:
             due = max(elapsed + QUIET_SECONDS, 1.5 * elapsed)
-            tell(f"[{elapsed:.0f} s] {stage}" + ("" if done is None else f" {done:.0%}"))
+            tell(f"[{elapsed:.0f} s] {stage}" + ("" if done is None else f" {abs(done):.0%}"))
 
     return listener

@@ -1,40 +1,97 @@
-"""The report on a fit, as plain data."""
+"""The report on a fit, as plain data. docs/report.md lists its keys."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from tdl.fitting.drawing import Counted
+from tdl.density import Density
+from tdl.fitting.drawing import Counted, stream
 from tdl.fitting.fit import Fit
-from tdl.fitting.plan import Plan
+from tdl.fitting.plan import Plan, broad_classes
 from tdl.fitting.tuning import Tuning
-from tdl.mixture import storage
+from tdl.language.spec import Call
+from tdl.progress import announce
 from tdl.registry.contracts import DrawnTouchstone
+from tdl.registry.loading import registry
+from tdl.report.baselines import cheap_baselines
+from tdl.report.facts import describe_facts, effective_sample_size
+from tdl.report.model import describe_columns, describe_model
+from tdl.report.printing import plain
+from tdl.report.touchstones import Examiner
 
 
 def unasked_classes(plan: Plan) -> dict[str, DrawnTouchstone]:
-    return {}
+    """The broad classes that the spec does not have, where the table is the right yardstick."""
+    if not _trusts_rows(plan):
+        return {}
+    asked = [
+        replace(touchstone, count=None)
+        for touchstone in plan.touchstones.values()
+        if isinstance(touchstone, DrawnTouchstone)
+    ]
+    broad = {
+        name: registry().create("touchstone", Call(name)) for name in broad_classes(plan.table)
+    }
+    return {name: touchstone for name, touchstone in broad.items() if touchstone not in asked}
+
+
+def describe_plan(plan: Plan) -> dict[str, Any]:
+    """What is known of a fit before it is solved."""
+    table = plan.table
+    return {
+        "spec": plan.spec.source,
+        "family": plan.family.name,
+        "minimize": plan.objective,
+        "subject_to": dict(plan.constraints),
+        "rows": 0 if table.domain else table.rows,
+        "rows_held": 0 if table.domain else len(table.values),
+        "weighted": table.weights is not None,
+        "columns": describe_columns(table.columns),
+        "left_out": dict(table.left_out),
+        "notes": list(table.notes),
+    }
 
 
 def summarise(
     fit: Fit, unasked: Mapping[str, Counted], tuning: Tuning | None, backend: str
 ) -> dict[str, Any]:
-    def error(counted: Counted | None) -> float | None:
-        if counted is None or not len(counted.targets):
-            return None
-        return float(np.abs(counted.functions.integrate(fit.mixture)[0] - counted.targets).mean())
-
-    return {
-        "status": fit.solution.status,
+    """Every error is that of the mixture as it is saved. The result is strict JSON."""
+    announce("measuring the error")
+    plan, solution = fit.plan, fit.solution
+    model = describe_model(Density(fit.mixture, fit.about))
+    baselines = []
+    if _trusts_rows(plan):
+        baselines = cheap_baselines(plan.table, model["bytes"], stream(plan.spec.seed, "baseline"))
+    examiner = Examiner(fit, baselines, len(tuning.scores) if tuning else 1)
+    report = {
+        "status": solution.status,
         "backend": backend,
-        "objective": fit.solution.objective,
-        "gap": fit.solution.gap,
-        "components": len(fit.mixture.weights),
-        "bytes": len(storage.to_bytes(fit.mixture, fit.about)),
+        "objective": solution.objective,
+        "gap": solution.gap,
         "seconds": {"solve": fit.seconds},
-        "touchstones": {
-            name: {"train": error(d.train), "fresh": error(d.fresh)}
-            for name, d in fit.drawn.items()
-        },
+        **describe_plan(plan),
+        **model,
+        "settings": dict(fit.basis.settings),
+        "notes": [*plan.table.notes, *fit.basis.notes],
+        "tuning": tuning and _tuning(tuning),
+        "touchstones": {name: examiner.touchstone(name) for name in plan.touchstones},
+        "unasked": {name: examiner.unasked(counted) for name, counted in unasked.items()},
+        "baselines": {baseline.name: baseline.detail for baseline in baselines},
+        "known": describe_facts(fit),
+        "effective_sample_size": effective_sample_size(fit) if plan.known else None,
+    }
+    return dict(plain(report))
+
+
+def _trusts_rows(plan: Plan) -> bool:
+    """Facts correct the rows, so that a model which matched them better would be worse."""
+    return not (plan.known or plan.table.domain)
+
+
+def _tuning(tuning: Tuning) -> dict[str, Any]:
+    return {
+        "measure": tuning.measure,
+        "folds": tuning.folds,
+        "chosen": tuning.chosen,
+        "scores": [{"values": values, "score": score} for values, score in tuning.scores],
     }

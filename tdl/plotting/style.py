@@ -1,0 +1,66 @@
+"""The look of every picture, set on its own artists so that matplotlib's settings stay as found."""
+
+import io
+import warnings
+
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+
+from tdl.errors import TdlWarning
+from tdl.report.printing import shortened
+
+FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "webp")
+
+MODEL, ROWS, ATOM, INK = "#1f66b3", "#c9ced6", "#c8551b", "#3d4450"
+SHADES = LinearSegmentedColormap.from_list("tdl", ["#f4f8fd", "#8db8e6", MODEL])
+
+
+class Picture(Figure):
+    """A figure that a notebook shows even though pyplot does not know of it."""
+
+    def _repr_png_(self) -> bytes:
+        return rendered(self, "png")
+
+
+def rendered(picture: Figure, kind: str) -> bytes:
+    """The content of a file of one of the `FORMATS`."""
+    content = io.BytesIO()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        picture.savefig(content, format=kind)
+    # Matplotlib warns once for each letter that its font lacks.
+    lacking = "the font lacks some letters of the labels; an .svg or another font.family may help"
+    for text in dict.fromkeys(
+        lacking if "Glyph" in str(each.message) else str(each.message)
+        for each in caught
+        if each.category is UserWarning
+    ):
+        warnings.warn(text, TdlWarning, stacklevel=2)
+    return content.getvalue()
+
+
+def new_axes(picture: Figure, down: int = 1, across: int = 1, place: int = 0) -> Axes:
+    axes = picture.add_subplot(down, across, place + 1)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["left", "bottom"]].set_color("#9aa1ad")
+    axes.tick_params(color="#9aa1ad", labelcolor=INK, labelsize=9)
+    axes.locator_params(nbins=5)
+    return axes
+
+
+def label(text: str, width: int = 40) -> str:
+    """A user's text, which matplotlib must not read as mathematics."""
+    return shortened(text, width).replace("$", r"\$")
+
+
+def percent(share: float) -> str:
+    return (
+        f"{share:.0%}" if 0.095 <= share < 0.995 else f"{100 * share:.2g}%".replace("1e+02", "100")
+    )
+
+
+def remark(axes: Axes, remarks: list[str]) -> None:
+    """Small print over the axes, for the mass that they do not show."""
+    if remarks:
+        axes.set_title(", ".join(remarks), loc="right", fontsize=8.5, color=INK)

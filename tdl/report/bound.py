@@ -1,0 +1,124 @@
+"""A bound on the mean absolute error against the distribution that the rows came from.
+
+By the triangle inequality that error is at most the model's against the table plus the table's
+against the truth. Each part gets half of the risk. docs/report.md derives the terms.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from tdl.arrays import Floats
+from tdl.data.table import Table
+from tdl.fitting.plan import Plan
+from tdl.mixture.functions import Functions
+from tdl.mixture.halfspaces import Halfspaces
+from tdl.registry.contracts import DrawnTouchstone, Touchstone
+from tdl.report.measuring import Measured
+
+RISK = 0.05
+# How far a column's spread in the rows may be from its true spread, as a factor.
+SCALE_FACTOR = 1.5
+
+
+@dataclass(frozen=True)
+class Bound:
+    """The parts that add up to the bound, and what it takes for granted."""
+
+    measured: float
+    integration: float
+    functions: float
+    rows: float
+    ceiling: float
+    assumptions: tuple[str, ...]
+
+    @property
+    def value(self) -> float:
+        return min(self.measured + self.integration + self.functions + self.rows, self.ceiling)
+
+
+def why_no_bound(plan: Plan, functions: Functions) -> str | None:
+    if plan.table.domain:
+        return "there are no rows, and so no true distribution"
+    if plan.known:
+        return "`known` facts say that the rows are a biased sample"
+    if plan.table.weights is not None:
+        return "weighted rows are not an independent sample of the population"
+    if not np.isfinite(functions.bounds).all():
+        return "the class declares no range for its functions"
+    return None
+
+
+def error_bound(plan: Plan, touchstone: Touchstone, measured: Measured, candidates: int) -> Bound:
+    """`measured` is on fresh functions, or on all of a class that is not drawn.
+
+    `candidates` is the number of specs that tuning chose among.
+    """
+    table, functions = plan.table, measured.functions
+    width = functions.bounds[1] - functions.bounds[0]
+    assumptions = ["the rows are independent draws from one distribution"]
+    drawing = 0.0
+    if isinstance(touchstone, DrawnTouchstone):
+        worst = np.minimum(measured.misses + measured.errors, width)
+        drawing = bernstein_margin(worst, width, RISK / 2 / candidates)
+    if measured.errors.any():
+        assumptions.append("numerical integrals are within three standard errors")
+    if touchstone.name == "marginals" and functions.anchors:
+        rows = _binned_deviation(table, measured)
+    else:
+        standardised = _standardised_columns(functions)
+        rows = width * _anchored_deviation(table, functions, standardised)
+        if standardised:
+            assumptions.append(
+                f"each column's spread in the rows is within {SCALE_FACTOR} times its true spread"
+            )
+    integration = float(measured.errors.mean())
+    return Bound(measured.mean, integration, drawing, rows, width, tuple(assumptions))
+
+
+def bernstein_margin(sample: Floats, width: float, risk: float) -> float:
+    """How far the true mean may be above the sample's: Maurer & Pontil's empirical Bernstein."""
+    if (count := len(sample)) < 2:
+        return width
+    log = math.log(2 / risk)
+    return math.sqrt(2 * sample.var(ddof=1) * log / count) + 7 * width * log / (3 * (count - 1))
+
+
+def _standardised_columns(functions: Functions) -> int:
+    """How many columns' spreads shaped the directions of halfspaces that pass through rows."""
+    if isinstance(functions, Halfspaces) and functions.anchors and len(functions.positions) > 1:
+        return len(functions.positions)
+    return 0
+
+
+def _anchored_deviation(table: Table, functions: Functions, standardised: int) -> float:
+    """The table's own mean error on functions in 0..1 that are each shaped by a few rows.
+
+    Given its anchors, a function's mean over the other rows obeys Hoeffding's lemma. Where the
+    rows also tilt the distribution of functions, the Donsker-Varadhan inequality charges the
+    divergence of that tilt.
+    """
+    rows, anchors = table.rows, functions.anchors
+    per_column = (SCALE_FACTOR**2 - 1) / 2 - math.log(SCALE_FACTOR)
+    fixed = math.log(4 / RISK) + standardised * per_column
+    # Anchors are drawn among the rows that have a value, which is a tilt too.
+    present = ~np.isnan(table.values[:, list(functions.needs(table.columns))])
+    if isinstance(functions, Halfspaces):
+        present = present.all(axis=1, keepdims=True)
+    shares = present.mean(axis=0)
+    gaps = -anchors * math.log(shares[shares > 0].min(initial=1.0))
+    # The inequality's free parameter must not depend on the rows, so it suits `fixed` alone.
+    return (fixed + gaps / 2) / math.sqrt(2 * rows * fixed) + anchors / rows
+
+
+def _binned_deviation(table: Table, measured: Measured) -> float:
+    """The same for cells whose edges are quantiles of these very rows.
+
+    A union bound covers every partition into N cells with edges at rows. The mean of 1 / N over
+    the class is the mean share of a cell, which the fresh functions bound from above.
+    """
+    rows, columns, risk = table.rows, len(table.columns), RISK / 4
+    share = float(measured.targets.mean()) + bernstein_margin(measured.targets, 1.0, risk)
+    cost = math.log(5 * rows * columns) + (columns * math.log(2) - math.log(risk)) / 2
+    return math.sqrt(2 * share * cost / rows) + 2 / rows

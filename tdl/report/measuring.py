@@ -1,0 +1,91 @@
+"""A mixture's expectations of counted functions, at no more cost than their error deserves."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tdl.arrays import Floats
+from tdl.data.table import Table
+from tdl.fitting.drawing import Counted
+from tdl.mixture import clouds
+from tdl.mixture.boxes import Boxes
+from tdl.mixture.components import Mixture
+from tdl.mixture.events import Events
+from tdl.mixture.functions import Functions
+from tdl.mixture.halfspaces import Halfspaces
+from tdl.threads import in_parallel
+
+# Functions times components, past which a cloud of points is cheaper than a closed form.
+EXACT_ENTRIES = 20_000_000
+LEAST_POINTS, MOST_POINTS = 2**12, 2**19
+# Functions times points, for the classes with compiled counts and for the rest.
+_COMPILED_ENTRIES, _GENERAL_ENTRIES = 1.1e9, 7e7
+# An integration error is three standard errors. At this share of the measured error, it
+# inflates that by about 2%.
+_TOLERATED = 0.6
+_SPREAD_ROWS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    """Each function's expectation under a model, its integration error, and the table's mean."""
+
+    functions: Functions
+    values: Floats
+    errors: Floats
+    targets: Floats
+
+    @property
+    def misses(self) -> Floats:
+        return np.abs(self.values - self.targets)
+
+    @property
+    def mean(self) -> float:
+        return float(self.misses.mean())
+
+    @property
+    def rms(self) -> float:
+        return float(np.sqrt(np.mean(self.misses**2)))
+
+
+def measure(mixture: Mixture, counted: Counted) -> Measured:
+    """Exact where that is cheap. Otherwise the cloud grows until its noise matters little."""
+    functions, points = counted.functions, LEAST_POINTS
+    entries = _COMPILED_ENTRIES if isinstance(functions, Boxes | Halfspaces) else _GENERAL_ENTRIES
+    most = min(MOST_POINTS, entries / len(functions))
+    while True:
+        measured = Measured(functions, *_integrate(functions, mixture, points), counted.targets)
+        excess = float(measured.errors.mean()) / max(_TOLERATED * measured.mean, 1e-12)
+        if excess <= 1 or 2 * points > most:
+            return measured
+        # A quasi-random cloud's error falls about as its size to the power -2/3.
+        points *= 2 ** int(min(np.ceil(1.5 * np.log2(excess) + 0.5), np.log2(most / points)))
+
+
+def _integrate(functions: Functions, mixture: Mixture, points: int) -> tuple[Floats, Floats]:
+    # A copy, so that the clouds are not kept alive by the user's density.
+    mixture = replace(mixture)
+    if len(functions) * len(mixture.weights) <= EXACT_ENTRIES:
+        return functions.integrate(mixture, points)
+    replicates = clouds.replicates(mixture, functions.needs(mixture.columns), points)
+    values, errors = clouds.pooled(
+        in_parallel(lambda rows: functions.totals(rows, None) / len(rows), replicates)
+    )
+    return values, np.maximum(errors, 3 / sum(map(len, replicates)))
+
+
+def effective_rows(table: Table) -> float:
+    """Kish's effective sample size, which is the number of rows if they have no weights."""
+    return table.rows / len(table.values) / float(table.shares @ table.shares)
+
+
+def sampling_noise(table: Table, counted: Counted) -> float:
+    """About how far the table's own means are from the truth, in mean absolute error."""
+    functions, targets = counted.functions, counted.targets
+    if isinstance(functions, Boxes | Halfspaces | Events):
+        variances = np.maximum(targets * (1 - targets), 0)
+    else:
+        most = max(20, min(_SPREAD_ROWS, 5_000_000 // len(functions)))
+        some = table.take(np.arange(0, len(table.values), -(-len(table.values) // most)))
+        variances = some.shares @ (functions.checked(some.values) - targets) ** 2
+    return float(np.sqrt(2 / np.pi * variances / effective_rows(table)).mean())

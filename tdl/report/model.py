@@ -1,0 +1,36 @@
+"""What a density and its table hold, as plain data."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tdl.data.columns import Column
+from tdl.density import Density
+
+
+def describe_columns(columns: Sequence[Column]) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": column.name,
+            "type": column.describe(),
+            "levels": list(column.levels),
+            "atoms": list(column.atoms),
+            "missing": column.gaps,
+        }
+        for column in columns
+    ]
+
+
+def describe_model(density: Density) -> dict[str, Any]:
+    """What `tdl show --json` prints."""
+    about = density.about
+    return {
+        "family": about.family,
+        "components": len(density.weights),
+        "bytes": len(density.to_bytes()),
+        "rows": about.rows,
+        "population": about.population,
+        "holds_rows": about.holds_rows,
+        "holds_histograms": bool(about.histograms),
+        "given": list(about.given),
+        "columns": describe_columns(density.columns),
+    }
