@@ -62,6 +62,9 @@ def histograms(table: Table) -> dict[str, list[float]]:
             low, high = np.quantile(
                 cells[:: 1 + len(cells) // 20_000], [0.002, 0.998], method="nearest"
             )
+            first, last = np.quantile(cells[:: 1 + len(cells) // 20_000], [0.05, 0.95])
+            near = cells[np.abs(cells - first) <= 10 * (last - first or np.inf)]
+            low, high = max(low, near.min(initial=high)), min(high, near.max(initial=low))
             bins = min(_BINS, 2 + round(2 * len(cells) ** (1 / 3)))
             if column.step:
                 steps = round((high - low) / column.step) + 1
