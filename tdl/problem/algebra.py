@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from functools import cache
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -57,11 +57,11 @@ def submatrix(matrix: Matrix, rows: Ints | None, columns: Ints) -> Matrix:
     """The given rows (None for all) and columns, which are in order. It may share memory."""
     if rows is not None and len(rows) < matrix.shape[0]:
         if isinstance(matrix, np.ndarray) and len(columns) < matrix.shape[1]:
-            return matrix[np.ix_(rows, columns)]
+            return np.asarray(matrix[np.ix_(rows, columns)])
         matrix = matrix[rows]
     if len(columns) < matrix.shape[1]:
         matrix = matrix[:, columns]
-    return cast("Matrix", matrix)
+    return matrix
 
 
 def gram(matrix: Floats, scale: Floats) -> Floats:

@@ -99,6 +99,9 @@ def _widen(
         if breach(weights, used) <= MET:
             return 0.0, weights, blame
         amount = breach(weights, soft)
+        if most > max(1.0, 50 * amount) and breach(weights, used) <= amount:
+            # Rows in large units gave a first limit on t so loose that it would cost digits.
+            return _widen(terms, used, soft, weights, last.columns[last.columns < size], backend)
         doubt = max(amount - 2 * last.bound, breach(weights, used) - amount)
         if last.bound > 0 and doubt <= 1e-6 * amount + MET / 10:
             break
