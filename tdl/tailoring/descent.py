@@ -46,7 +46,7 @@ def descend(
         if step % 50 == 0:
             announce("tailoring", step / steps)
         natural = state.natural()
-        gradient = _gradient(state, natural, pulls)
+        gradient = gradient_of(state, natural, pulls)
         age += 1
         momentum += (1 - MOMENTUM) * (gradient - momentum)
         memory += (1 - MEMORY) * (gradient * gradient - memory)
@@ -58,7 +58,7 @@ def descend(
     return state
 
 
-def _gradient(state: State, natural: Floats, pulls: Sequence[Pull]) -> Floats:
+def gradient_of(state: State, natural: Floats, pulls: Sequence[Pull]) -> Floats:
     """With respect to the state's table, but for centres in units of their widths."""
     frame = state.frame
     sharpness, batches = 1 / natural[frame.widths], [pull.next_batch() for pull in pulls]

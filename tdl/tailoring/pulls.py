@@ -91,7 +91,7 @@ class RowPull(Pull):
 class Twins:
     """Each column's Gaussian twin, tabulated over centres and log widths."""
 
-    ACROSS, DOWN = 321, 20
+    ACROSS, DOWN = 257, 32
 
     def __init__(self, frame: Frame) -> None:
         self._frame, self._tables = frame, dict[int, Floats]()
@@ -130,7 +130,7 @@ class HalfspacePull(Pull):
         self._shape = _shape(goal, self.batch / self.items)
         # float32 needs each column centred and scaled, and each direction of unit length.
         tables = np.array([twins.table(position) for position in halfspaces.positions])
-        middle, unit = tables[:, Twins.ACROSS // 2, -4].T
+        middle, unit = tables[:, Twins.ACROSS // 2, -6].T.copy()
         unit = np.where(unit > 0, unit, 1.0)
         tables[..., 0] -= middle[:, None, None]
         self._tables = np.clip(tables / unit[:, None, None, None], -1e3, 1e3).astype(F)
