@@ -17,6 +17,7 @@ from tdl.progress import announce
 from tdl.registry.contracts import MOST_FUNCTIONS, DrawnTouchstone, Family, Touchstone
 
 FRESH_COUNT = 2000
+UNASKED_COUNT = 500
 # The default count of a class that has no compiled kernels.
 GENERAL_COUNT = 400
 
@@ -55,7 +56,8 @@ def draw_all(
                 if role != "spare" or name not in plan.constraints:
                     wanted[name, role] = functions
     for name, touchstone in unasked.items():
-        wanted[name, "unasked"] = touchstone.draw(table, FRESH_COUNT, stream(seed, name, "unasked"))
+        rng = stream(seed, name, "unasked")
+        wanted[name, "unasked"] = touchstone.draw(table, UNASKED_COUNT, rng)
     announce("counting")
     means = table.means(list(wanted.values()))
     counted = {key: Counted(wanted[key], mean) for key, mean in zip(wanted, means, strict=True)}
