@@ -17,15 +17,16 @@ from tdl.tailoring.likelihood import Likelihood
 from tdl.tailoring.pulls import RowPull, goal_pulls
 from tdl.tailoring.state import Frame, State
 from tdl.tailoring.validation import validated
-from tdl.tailoring.warps import fit_warp
+from tdl.tailoring.warps import WarpFitter
 
 MOST_COMPONENTS = 2000
 COARSE = Grain(centre=16, width=3, mass=2, weight=2**10)
 FINE = Grain(centre=1024, width=256, mass=256, weight=2**16)
-KNOT_SHARE = 0.12
+KNOT_SHARE = 0.4
+FLOOR = 2e-10
 STEPS, BATCH, ROWS = 3000, 512, 16
 NARROWEST = 0.02
-TOLERANCE = 1.3
+TOLERANCE = 0.15
 _MARGIN = 24
 
 
@@ -47,7 +48,7 @@ def run(task: Task, components: int | None, size: int | None) -> Basis:
     nll = task.terms.get("nll", 0.0)
     exact = bool(task.goals) and (size or components) is not None
     with serial_blas():
-        frame = _frame(table, size, exact)
+        frame = _frame(task, grain, size, exact)
         most = components or min(
             MOST_COMPONENTS, len(table.values), _affordable(task, frame, grain, size)
         )
@@ -57,7 +58,7 @@ def run(task: Task, components: int | None, size: int | None) -> Basis:
             state = sample.grown(sample.single(), most, 4 if task.goals else 12)
         else:
             state = validated(
-                task, [frame] if task.goals else [frame, _frame(table, size, None)], most
+                task, [frame] if task.goals else [frame, _frame(task, grain, size, None)], most
             )
             frame = state.frame
 
@@ -98,13 +99,24 @@ def run(task: Task, components: int | None, size: int | None) -> Basis:
     )
 
 
-def _frame(table: Table, size: int | None, exact: bool | None) -> Frame:
-    numeric = [position for position, column in enumerate(table.columns) if column.numeric]
-    knots = 64 if size is None else int(KNOT_SHARE * size / 3 / max(len(numeric), 1))
-    tolerance = math.inf if exact is None else 5e-4 if exact else TOLERANCE / math.sqrt(table.rows)
-    return Frame(
-        table.columns, {p: fit_warp(table, p, tolerance, knots) for p in numeric}, NARROWEST
-    )
+def _frame(task: Task, grain: Grain, size: int | None, exact: bool | None) -> Frame:
+    table = task.table
+    fitters = {p: WarpFitter(table, p) for p, column in enumerate(table.columns) if column.numeric}
+    tolerance = math.inf if exact is None else FLOOR * len(table.columns) if exact else TOLERANCE / table.rows
+
+    def at(tolerance: float) -> Frame:
+        return Frame(table.columns, {p: f.fit(tolerance) for p, f in fitters.items()}, NARROWEST)
+
+    def cost(frame: Frame) -> int:
+        return task.measure(State(frame, np.zeros((frame.masses.stop, 1), np.float32)).mixture(grain))
+
+    frame = at(tolerance)
+    if size is not None:
+        least = cost(at(math.inf))
+        while tolerance < 1 and cost(frame) > least + KNOT_SHARE * (size - least):
+            tolerance *= 2.5
+            frame = at(tolerance)
+    return frame
 
 
 def _affordable(task: Task, frame: Frame, grain: Grain, size: int | None) -> int:

@@ -1,0 +1,89 @@
+"""Points on a numeric column's distribution function, among which a warp takes its knots."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from tdl.arrays import Bools, Floats, Ints
+from tdl.data.table import Table
+
+_LEVELS = 2500
+# A grid value is a spike if it has this many standard errors more rows than the values near it.
+SPIKE = 4.0
+_MOST_SPIKES = 12
+_NEAR = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Staircase:
+    """`values` are in steps on a stepped column, and an atom has two points, under and over it.
+
+    `weights` are the shares of the rows whose ranges end at each point. The `fixed` points are
+    the ends and the atoms, and `spikes` are the sides of grid values that stand out.
+    """
+
+    values: Floats
+    shares: Floats
+    weights: Floats
+    fixed: Bools
+    spikes: Bools
+    mirrored: tuple[bool, bool]
+
+
+def staircase(table: Table, position: int) -> Staircase:
+    column, cells = table.columns[position], table.values[:, position]
+    present = ~np.isnan(cells)
+    cells, weights = cells[present], table.shares[present]
+    if not len(cells):
+        cells, weights = np.clip([column.origin], column.low, column.high), np.ones(1)
+    cells = np.rint(column.steps(cells)) if column.step else cells
+    distinct, index, counts = np.unique(cells, return_inverse=True, return_counts=True)
+    masses = np.bincount(index, weights / weights.sum())
+    atom = np.isin(distinct, column.atoms) & (not column.step)
+    wide, over = atom | bool(column.step), np.cumsum(masses)
+    shares = (over - masses / 2)[:, None] + (wide * masses)[:, None] * [-0.5, 0.5]
+    values = distinct[:, None] + bool(column.step) * np.array([-0.5, 0.5])
+    if column.step and (len(distinct) > 1 or column.low == column.high):
+        # The end values' ranges run on into the tails.
+        for end in (0, -1):
+            values[end, end], shares[end, end] = distinct[end], over[end] - masses[end] / 2
+    spike = _spikes(distinct, counts) & bool(column.step)
+    fixed = np.repeat(atom, 2)
+    own = np.r_[True, (np.diff(values.ravel()) > 0) | (fixed[1:] & fixed[:-1])]
+    point = np.cumsum(own) - 1
+    weights = np.bincount(point, np.repeat(masses * ~atom / 2, 2)).astype(float)
+    spikes = np.bincount(point, np.repeat(spike, 2)) > 0
+    values, shares, fixed = values.ravel()[own], shares.ravel()[own], fixed[own]
+    # Every stretch between the rows, and each tail, keeps a little mass for values not yet seen.
+    unseen = 1 / (len(cells) + 1)
+    shares = (1 - unseen) * shares + unseen * np.linspace(0.25, 0.75, len(shares))
+    mirrored, reach = [], (float(np.ptp(values)) or 1.0) / 10
+    for end, bound, share in ((0, column.low, 0.0), (-1, column.high, 1.0)):
+        on_bound = bool(column.step) or values[end] == bound
+        mirror = math.isfinite(bound) and not column.step and not (on_bound and fixed[end])
+        mirrored.append(bool(mirror))
+        if mirror and on_bound:
+            shares[end] = share
+        elif mirror or (not on_bound and (fixed[end] or len(values) == 1)):
+            place, beyond = len(values) * -end, values[end] + (2 * share - 1) * reach
+            values = np.insert(values, place, bound if mirror else beyond)
+            shares = np.insert(shares, place, share if mirror else (shares[end] + share) / 2)
+            weights, fixed, spikes = (np.insert(x, place, 0) for x in (weights, fixed, spikes))
+    fixed[[0, -1]] = True
+    # Points between which the share hardly moves are merged, but not those beside a jump.
+    moves = np.diff(np.floor(np.arcsin(np.sqrt(np.clip(shares, 0, 1))) * _LEVELS)) != 0
+    kept = fixed | spikes | np.r_[moves, True] | np.r_[True, moves]
+    weights = np.add.reduceat(weights, np.flatnonzero(kept))
+    ends = (mirrored[0], mirrored[1])
+    return Staircase(values[kept], shares[kept], weights, fixed[kept], spikes[kept], ends)
+
+
+def _spikes(steps: Floats, counts: Ints) -> Bools:
+    """The grid values with most rows in excess of the densest side of their neighbourhood."""
+    running = np.r_[0, np.cumsum(counts)]
+    first, last = np.searchsorted(steps, [steps - _NEAR, steps + _NEAR + 0.5])
+    under, over = running[:-1] - running[first], running[last] - running[1:]
+    expected = np.maximum(under, over) / _NEAR
+    excess = (counts - expected) * (2 * (np.sqrt(counts) - np.sqrt(expected)) > SPIKE)
+    return np.asarray(excess > np.sort(np.r_[np.zeros(_MOST_SPIKES + 1), excess])[-_MOST_SPIKES - 1])
