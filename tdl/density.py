@@ -15,9 +15,8 @@ from tdl.asking.answers import answer
 from tdl.asking.view import View
 from tdl.data.columns import Column
 from tdl.errors import InputError, ModelFileError, QueryError, TdlWarning
-from tdl.language.parser import parse_event
-from tdl.mixture import formulas, storage
-from tdl.mixture.about import About
+from tdl.mixture import formulas, normal, storage
+from tdl.mixture.about import MOST_GIVEN, About
 from tdl.mixture.components import Mixture
 from tdl.mixture.conditioning import Restriction
 from tdl.output import write_atomically
@@ -28,7 +27,7 @@ _SAMPLE_CELLS = 2_000_000
 
 @dataclass(frozen=True)
 class Answer:
-    """`error` is 0 in closed form, and otherwise about three standard errors of the integration."""
+    """`error` is 0 in closed form, and otherwise four standard errors of the integration."""
 
     query: str
     value: float
@@ -42,7 +41,7 @@ class Density:
     def __init__(self, mixture: Mixture, about: About) -> None:
         view = View(mixture, tuple(range(len(mixture.columns))))
         for event in about.given:
-            view = view.given(parse_event(event))
+            view = _given(view, event)
         shown = tuple(
             p for p, column in enumerate(mixture.columns) if column.name not in about.hidden
         )
@@ -70,7 +69,7 @@ class Density:
     def answers(
         self, queries: str | Iterable[str], *, source: str = "<query>", lines: Sequence[int] = ()
     ) -> list[Answer]:
-        """Each answer with its method and error. `source` and `lines` place the queries in errors."""
+        """Each answer with its method and error. `source` and `lines` place any mistake."""
         texts = _texts(queries)
         values, errors = answer(self.view, self.about.population, texts, lines, source)
         return [
@@ -99,18 +98,18 @@ class Density:
         from tdl.data.writing import decode
 
         batches = (self.given(given) if given else self).sample_encoded(count, seed)
-        return decode(np.concatenate([np.empty((0, len(self.columns))), *batches]), self.columns)
+        lines = [np.empty((len(self.columns), 0)), *(batch.T for batch in batches)]
+        return decode(np.concatenate(lines, axis=1).T, self.columns)
 
     def sample_encoded(self, count: int, seed: int | None = None) -> Iterator[Floats]:
         """The same rows, encoded, in batches of bounded size."""
-        if count < 0 or (seed is not None and seed < 0):
-            raise InputError("the number of rows and the seed cannot be negative")
-        within, rng = (
-            Restriction(self.view.mixture, self.view.condition),
-            np.random.default_rng(seed),
-        )
+        if not all(isinstance(x, int | np.integer) and x >= 0 for x in (count, seed or 0)):
+            raise InputError("the number of rows and the seed must be whole, and not negative")
+        within = Restriction(self.view.mixture, self.view.condition)
+        rng = np.random.default_rng(seed)
+        normal.worth_compiling(count * len(self.view.mixture.columns) / 4)
         for part in blocks(count, _SAMPLE_CELLS // len(self.view.mixture.columns)):
-            yield within.sample(part.stop - part.start, rng)[:, self.view.shown]
+            yield within.sample(part.stop - part.start, rng).T[list(self.view.shown)].T
 
     def marginal(self, columns: str | Iterable[str]) -> "Density":
         """The density of some of the columns, in the order given."""
@@ -129,7 +128,9 @@ class Density:
 
     def given(self, event: str) -> "Density":
         """The density conditional on an event."""
-        view = self.view.given(parse_event(event))
+        if len(self.about.given) >= MOST_GIVEN:
+            raise QueryError(f"a density may have at most {MOST_GIVEN} conditions")
+        view = _given(self.view, event)
         if view.condition != formulas.ALWAYS:
             view.mass()
         return Density(
@@ -157,14 +158,16 @@ class Density:
         names = [column.name for column in self.columns]
         listed = ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
         given = f" given {' and '.join(self.about.given)}" if self.about.given else ""
-        return f"<Density of {listed}{given}: {self.about.family}, {len(self.view.mixture.weights):,} components>"
+        size = f"{len(self.view.mixture.weights):,} components"
+        return f"<Density of {listed}{given}: {self.about.family}, {size}>"
 
     def _repr_html_(self) -> str:
         rows = "".join(
             f"<tr><td>{html.escape(column.name)}</td><td>{html.escape(column.describe())}</td></tr>"
             for column in self.columns
         )
-        return f"<p>{html.escape(repr(self)[1:-1])}</p><table><tr><th>column</th><th>type</th></tr>{rows}</table>"
+        table = f"<table><tr><th>column</th><th>type</th></tr>{rows}</table>"
+        return f"<p>{html.escape(repr(self)[1:-1])}</p>{table}"
 
     def _encode(self, rows: Any) -> Floats:
         from tdl.data.encoding import encode
@@ -195,11 +198,25 @@ def load(path: str | PathLike[str]) -> Density:
 
 
 def from_bytes(content: bytes, name: str = "the model") -> Density:
-    return Density(*storage.from_bytes(content, name))
+    """The density whose model file has this content."""
+    mixture, about = storage.from_bytes(content, name)
+    try:
+        return Density(mixture, about)
+    except QueryError as error:
+        raise ModelFileError(f"{name} has a condition that fails: {error.message}") from error
+
+
+def _given(view: View, event: str) -> View:
+    from tdl.language.parser import parse_event
+
+    if not isinstance(event, str):
+        raise QueryError('a condition must be text, such as "x > 1"')
+    return view.given(view.binder.event(parse_event(event)))
 
 
 def _texts(queries: str | Iterable[str]) -> list[str]:
-    texts = [queries] if isinstance(queries, str) else list(queries)
-    if not all(isinstance(text, str) for text in texts):
+    many = isinstance(queries, Iterable) and not isinstance(queries, str)
+    texts: list[Any] = list(queries) if many else [queries]
+    if not all(issubclass(kind, str) for kind in set(map(type, texts))):
         raise QueryError('a query must be text, such as "P(x > 1)"')
     return texts

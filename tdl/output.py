@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import uuid
 from os import PathLike
 from pathlib import Path
 
@@ -10,8 +9,9 @@ from tdl.errors import TdlError
 
 
 def write_atomically(path: str | PathLike[str], content: bytes) -> None:
+    """Through a link, and with the permissions of the file that it replaces."""
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{uuid.uuid4().hex}.part")
+    draft = target.with_name(f".{os.urandom(16).hex()}.part")
     try:
         if Path(path).exists() and not Path(path).is_file():
             # A device or a pipe must be written to, not replaced.

@@ -1,5 +1,6 @@
 """Matching a parsed event to a table's columns."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from tdl.language.queries import Among, And, Comparison, Event, IsMissing, Linea
 from tdl.mixture import formulas
 from tdl.mixture.formulas import Below, Formula, Gap, InRange, InSet
 
-_FLIPPED: dict[str, queries.Operator] = {
+FLIPPED: dict[str, queries.Operator] = {
     "<": ">",
     "<=": ">=",
     ">": "<",
@@ -24,6 +25,8 @@ _FLIPPED: dict[str, queries.Operator] = {
 }
 # Decimal numbers that should be equal differ by a few units in the last place.
 _ROUNDING = 2e-15
+_LARGEST = 1e300
+MOST_TESTS = 5000
 
 
 @dataclass(frozen=True)
@@ -38,13 +41,19 @@ class Form:
         return formulas.every(*(InRange(p) for p in self.positions if columns[p].gaps))
 
     def evaluate(self, values: Floats) -> Floats:
-        return np.asarray(values[:, self.positions] @ np.array(self.coefficients) + self.constant)
+        total = np.zeros(len(values))
+        for position, coefficient in zip(self.positions, self.coefficients, strict=True):
+            total += coefficient * values[:, position]
+        return total + self.constant
 
 
 def range_ends(column: Column, operator: str, values: Floats) -> tuple[Floats, Floats]:
     """The closed ranges `x operator value`, exactly, for every operator but `!=`."""
     under = over = values
     if column.step:
+        # Kept within a number of steps that cannot overflow.
+        reach = 1e200 * column.step
+        values = np.clip(values, column.origin - reach, column.origin + reach)
         nearest = np.rint((values - column.origin) / column.step)
         point = column.grid(nearest)
         slack = _ROUNDING * (np.abs(point) + abs(column.origin)) + 1e-11 * column.step
@@ -84,13 +93,20 @@ class Binder:
         return position
 
     def event(self, event: Event) -> Formula:
+        formula = self._event(event)
+        if sum(1 for _ in formulas.tests(formula)) > MOST_TESTS:
+            hint = "an `in` list counts as one, however long it is"
+            raise QueryError(f"an event may have at most {MOST_TESTS:,} comparisons", hint=hint)
+        return formula
+
+    def _event(self, event: Event) -> Formula:
         match event:
             case Not(inner):
-                return formulas.complement(self.event(inner))
+                return formulas.complement(self._event(inner))
             case And(parts):
-                return formulas.every(*map(self.event, parts))
+                return formulas.every(*map(self._event, parts))
             case Or(parts):
-                return formulas.some(*map(self.event, parts))
+                return formulas.merged(*map(self._event, parts))
             case IsMissing(name):
                 return Gap(self.position(name.text, name.span))
             case Among(name, values, negated, span):
@@ -117,23 +133,25 @@ class Binder:
         pairs = list(zip(form.positions, form.coefficients, strict=True))
         idle = [InRange(p) for p, c in pairs if c == 0 and self.columns[p].gaps]
         pairs = [(position, coefficient) for position, coefficient in pairs if coefficient != 0]
-        limit = value - form.constant
+        limit = min(max(value - form.constant, -_LARGEST), _LARGEST)
         if not pairs:
             met = "=" in operator if limit == 0 else ("<" if limit > 0 else ">") in operator
             return formulas.every(*idle) if met else formulas.NEVER
         if len(pairs) == 1:
             ((position, coefficient),) = pairs
-            operator = operator if coefficient > 0 else _FLIPPED[operator]
-            limits = np.clip([limit / coefficient], -1e290, 1e290)
-            low, high = range_ends(self.columns[position], operator, limits)
-            return formulas.every(InRange(position, float(low[0]), float(high[0])), *idle)
+            operator = operator if coefficient > 0 else FLIPPED[operator]
+            limits = np.array([min(max(limit / coefficient, -_LARGEST), _LARGEST)])
+            low, high = (float(x[0]) for x in range_ends(self.columns[position], operator, limits))
+            return formulas.every(InRange(position, low, high), *idle)
         positions, coefficients = zip(*pairs, strict=True)
-        # Sums of stepped values can land on the limit, and rounding must not decide their side.
-        size = abs(limit) + sum(abs(c * self.columns[p].origin) for p, c in pairs)
-        slack = 4 * _ROUNDING * size + 1e-9 * min(abs(c) * self.columns[p].step for p, c in pairs)
-        slack = max(slack, 1e-300) * (1 if "=" in operator else -1)
-        below = Below(positions, coefficients, limit + slack)
-        above = Below(positions, tuple(-c for c in coefficients), -limit + slack)
+        # Sums of steps or atoms can land on the limit, and rounding must not decide their side.
+        if lattice := _lattice([self.columns[p] for p in positions], coefficients):
+            low, high = (float(end[0]) for end in range_ends(lattice, operator, np.array([limit])))
+        else:
+            slack = max(4 * _ROUNDING * abs(limit), 1e-300) * (1 if "=" in operator else -1)
+            low, high = limit - slack, limit + slack
+        below = Below(positions, coefficients, high)
+        above = Below(positions, tuple(-c for c in coefficients), -low)
         sides = {"<": [below], ">": [above], "=": [below, above]}[operator[0]]
         return formulas.every(*sides, *idle)
 
@@ -156,10 +174,9 @@ class Binder:
     ) -> Formula:
         column = self.columns[position]
         if column.numeric:
-            form = Form((position,), (1.0,), 0.0)
-            among = formulas.some(
-                *(self.compare(form, "=", _number(v, column, span)) for v in values)
-            )
+            numbers = np.array([_number(value, column, span) for value in values])
+            ends = (end.tolist() for end in range_ends(column, "=", numbers))
+            among = formulas.merged(*map(InRange, itertools.repeat(position), *ends))
             return (
                 formulas.every(InRange(position), formulas.complement(among)) if negated else among
             )
@@ -184,6 +201,20 @@ class Binder:
             theirs = self._among(second, shared, negated, name.span)
             ways.append(formulas.every(InSet(first, frozenset([code])), theirs))
         return formulas.some(*ways)
+
+
+def _lattice(columns: Sequence[Column], coefficients: Sequence[float]) -> Column | None:
+    """The grid that holds every value of a linear form of stepped columns."""
+    strides = [abs(c) * column.step for c, column in zip(coefficients, columns, strict=True)]
+    origin = sum(c * column.origin for c, column in zip(coefficients, columns, strict=True))
+    if not (1e-100 < min(strides) <= max(strides) < 1e100 and abs(origin) < 1e100):
+        return None
+    step, noise = strides[0], 1e-9 * min(strides)
+    for stride in strides[1:]:
+        # Euclid's algorithm, which ends at the noise if the strides have no common measure.
+        while stride > noise:
+            step, stride = stride, abs(math.remainder(step, stride))
+    return Column("", step=min(strides) / round(min(strides) / step), origin=origin)
 
 
 def _lone_name(linear: Linear) -> Name | None:

@@ -1,73 +1,169 @@
-"""A shortcut for large batches of the commonest query: P or count of clauses joined by `and`.
+"""A shortcut for the commonest queries: P or count of one-column clauses, however joined.
 
-The parser would take most of such a batch's time. Whatever these patterns do not match in full,
-or cannot bind, is left to the parser, which is the only source of errors.
+The parser would take most of a large batch's time. Here one pattern cuts out every clause, and
+each distinct outline that is left is parsed once. Whatever does not match in full, or cannot be
+bound or answered, is left to the parser, which is the only source of errors.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import repeat
+from typing import Any
 
 import numpy as np
 
-from tdl.arrays import Bools, Ints
-from tdl.asking.binding import Binder, range_ends
+from tdl.arrays import Bools, Floats, Ints
+from tdl.asking.binding import FLIPPED, Binder, range_ends
+from tdl.asking.outlines import CLAUSE, Outline, outline
+from tdl.asking.view import View
 from tdl.data.columns import Column
+from tdl.language.quoting import BOOLEANS, RESERVED
 from tdl.mixture.boxes import Boxes
-from tdl.mixture.clauses import Choices, Clauses, Ranges
+from tdl.mixture.clauses import Choices, Clauses, Ranges, intersected
+from tdl.mixture.conditioning import LEAST_MASS
 
-_NAME = r"(?!(?:and|or|not|in|is|between|true|false) )[^\W\d][\w.]*+|`[^`\n]++`"
-_NUMBER = r"-?[0-9]{1,20}+(?:\.[0-9]++)?+(?:e[-+]?[0-9]{1,2}+)?+"
-_TEXT = r'"[^"\n]*+"'
-_LABELS = rf"= *+{_TEXT}|in *+\({_TEXT}(?:, *+{_TEXT})*+\)"
-_CLAUSE = rf"({_NAME}) *+(?:([<>]=?+|=) *+({_NUMBER})|(?<= )between ({_NUMBER}) and ({_NUMBER})|({_LABELS}))"
-_UNGROUPED = re.sub(r"(?<!\\)\((?!\?)", "(?:", _CLAUSE)
-_is_plain = re.compile(rf"(?:P|count)\({_UNGROUPED}(?: and {_UNGROUPED}){{0,63}}+\)").fullmatch
-_clauses = re.compile(rf"(P\(|count\(|) *+(?:and )?+{_CLAUSE}").findall
-_labels = re.compile(r'"([^"]*)"').findall
-
-
-def plain_boxes(texts: Sequence[str], binder: Binder) -> tuple[Ints, Boxes, Bools]:
-    """The places of the plain queries, a box for each, and whether each was bound."""
-    places = np.array([place for place, text in enumerate(texts) if _is_plain(text)], int)
-    bound = np.ones(len(places), bool)
-    if not len(places):
-        return places, Boxes(0, {}), bound
-    found = np.array(_clauses("".join([texts[place] for place in places])), object)
-    box = np.cumsum(found[:, 0] != "") - 1
-    known = {name: binder.positions.get(name.strip("`"), -1) for name in set(found[:, 1])}
-    position = np.array([known[name] for name in found[:, 1]])
-    bound[box[position < 0]] = False
-    clauses: dict[int, Clauses] = {}
-    for own in set(known.values()) - {-1}:
-        column, mine = binder.columns[own], position == own
-        build = _ranges if column.numeric else _choices
-        clauses[own], unbound = build(column, box[mine], found[mine, 2:])
-        bound[box[mine][unbound]] = False
-    return places, Boxes(len(places), clauses), bound
+_LONGEST = 10_000
+_WORD = r"[^\W\d][\w.]*+"
+_NUMBER = r"-?+[0-9]{1,40}+(?:\.[0-9]{1,40}+)?+(?:[eE][-+]?+[0-9]{1,2}+)?+"
+_LABEL = rf"""{_WORD}|"[^"\n]*+"|'[^'\n]*+'|{_NUMBER}"""
+_LIST = rf"\( *+(?:{_LABEL})(?: *+, *+(?:{_LABEL}))*+ *+\)"
+# The groups are: a leading number and its operator, the name, the operator (none for `between`),
+# a number, any other right-hand side, and the end of a `between`.
+_CLAUSES = re.compile(
+    rf"(?=[-\w`])(?<![\w.])(?:({_NUMBER}) *+([<>]=?+) *+|)({_WORD}|`[^`\n]++`) *+"
+    rf"(?:([<>=]=?+|!=|(?:not )?+in(?= *+\()|is (?:not )?+(?=missing))|between ) *+"
+    rf"(?:({_NUMBER})|({_LABEL}|{_LIST}))(?(4)| ++and ++({_NUMBER}))"
+)
+_labels = re.compile(_LABEL).findall
 
 
-def _ranges(column: Column, box: Ints, fields: np.ndarray) -> tuple[Clauses, Bools]:
-    operators, numbers, starts, ends, labels = fields.T
-    low, high = np.full(len(box), -np.inf), np.full(len(box), np.inf)
-    for operator in set(operators) - {""}:
-        own = operators == operator
-        low[own], high[own] = range_ends(column, operator, numbers[own].astype(float))
-    between = starts != ""
-    low[between] = range_ends(column, ">=", starts[between].astype(float))[0]
-    high[between] = range_ends(column, "<=", ends[between].astype(float))[1]
-    boxes, first = np.unique(box, return_index=True)
-    low, high = np.maximum.reduceat(low, first), np.minimum.reduceat(high, first)
-    return Ranges(boxes, low, high, np.zeros(len(boxes), bool)), labels != ""
+def plain_answers(texts: Sequence[str], view: View, population: float) -> Floats:
+    """Each query's exact value, or NaN where it is left to the parser."""
+    values = np.full(len(texts), np.nan)
+    usable = ["" if len(t) > _LONGEST or "\n" in t or CLAUSE in t else t for t in texts]
+    pieces = _CLAUSES.split("\n".join(usable))
+    stride = _CLAUSES.groups + 1
+    shapes, shape = _numbered(CLAUSE.join(pieces[::stride]).split("\n"))
+    outlines = {n: found for n, text in enumerate(shapes) if (found := outline(text))}
+    if not outlines:
+        return values
+    sizes = np.array([text.count(CLAUSE) for text in shapes])[shape]
+    owner, box, clause, piece = _needs(outlines, shape, np.cumsum(sizes) - sizes)
+    fields = np.array(pieces[:-1], object).reshape(-1, stride)[:, 1:]
+    clauses, bound = _clauses(fields, view.binder, box, clause, piece)
+    numbers, boxes = Boxes(len(owner), clauses).inhabited()
+    if (masses := view.box_probabilities(boxes)) is None:
+        return values
+    joint, given = np.bincount(owner[numbers], masses, 2 * len(texts)).reshape(-1, 2).T
+    scale, conditional = np.full(len(shapes), np.nan), np.zeros(len(shapes), bool)
+    for number, found in outlines.items():
+        scale[number], conditional[number] = population if found.counts else 1, found.conditional
+    # A condition without mass may be one on an exact value, or else is an error.
+    given = np.where(conditional[shape], np.where(given > LEAST_MASS, given, np.nan), 1)
+    values = np.minimum(joint / given, 1) * scale[shape]
+    values[np.repeat(np.arange(len(texts)), sizes)[~bound]] = np.nan
+    return np.asarray(values)
 
 
-def _choices(column: Column, box: Ints, fields: np.ndarray) -> tuple[Clauses, Bools]:
-    lines = {text: line for line, text in enumerate(set(fields[:, -1]))}
-    masks = np.zeros((len(lines), len(column.levels)), bool)
-    for text, line in lines.items():
-        codes = [column.code(label) for label in _labels(text)]
-        if None not in codes:
-            masks[line, np.array(codes, int)] = True
-    chosen = masks[[lines[text] for text in fields[:, -1]]]
-    boxes, first = np.unique(box, return_index=True)
-    merged = np.logical_and.reduceat(chosen, first, axis=0)
-    return Choices(boxes, merged, np.zeros(len(boxes), bool)), ~chosen.any(axis=1)
+def _numbered(items: Iterable[Any]) -> tuple[list[Any], Ints]:
+    """The distinct items, and each item's place among them."""
+    items = list(items)
+    places = {item: place for place, item in enumerate(dict.fromkeys(items))}
+    return list(places), np.fromiter(map(places.__getitem__, items), int, len(items))
+
+
+def _members(labels: Ints, count: int) -> list[Ints]:
+    """For each label under `count`, the places that have it."""
+    ends = np.cumsum(np.bincount(labels, minlength=count))
+    return np.split(np.argsort(labels, kind="stable"), ends[:-1])
+
+
+def _needs(outlines: dict[int, Outline], shape: Ints, first: Ints) -> list[Ints]:
+    """Each box's 2 * query + side, and then (box, clause, piece) for all that the boxes need."""
+    parts, boxes, members = [], 0, _members(shape, int(shape.max()) + 1)
+    for number, own in outlines.items():
+        queries = members[number][:, None]
+        starts = boxes + len(own.side) * np.arange(len(queries))[:, None]
+        pieces = np.tile(own.piece, len(queries))
+        parts.append((2 * queries + own.side, starts + own.box, first[queries] + own.slot, pieces))
+        boxes += len(own.side) * len(queries)
+    return [np.concatenate(arrays, axis=None) for arrays in zip(*parts, strict=True)]
+
+
+def _clauses(
+    fields: np.ndarray, binder: Binder, box: Ints, clause: Ints, piece: Ints
+) -> tuple[dict[int, Clauses], Bools]:
+    """The boxes' clauses by column, and whether each clause of the text could be bound."""
+    names, name = _numbered(fields[:, 2].tolist())
+    positions, slot = _numbered(
+        None if text in RESERVED or text in BOOLEANS else binder.find(text.strip("`"))
+        for text in names
+    )
+    slot, bound = slot[name], np.zeros(len(fields), bool)
+    written, needed = _members(slot, len(positions)), _members(slot[clause], len(positions))
+    clauses = {}
+    for position, own, needs in zip(positions, written, needed, strict=True):
+        if position is not None and len(needs):
+            column = binder.columns[position]
+            whole, bound[own] = (_ranges if column.numeric else _choices)(column, fields[own])
+            lines, parts = np.searchsorted(own, clause[needs]), []
+            for number, part in enumerate([whole, *whole.complements()]):
+                chosen = piece[needs] == number
+                parts.append(part.take(lines[chosen], box[needs[chosen]]))
+            clauses[position] = intersected(*parts)
+    # A fixed order of columns rounds a query's product alike in any batch.
+    return dict(sorted(clauses.items())), bound
+
+
+def _ranges(column: Column, fields: np.ndarray) -> tuple[Clauses, Bools]:
+    leads, lead_operators, _, operators, numbers, others, ends = fields.T
+    low, high = np.full(len(fields), -np.inf), np.full(len(fields), np.inf)
+    bound, missing = np.zeros((2, len(fields)), bool)
+
+    def narrow(own: Ints, operator: str, texts: np.ndarray) -> None:
+        start, end = range_ends(column, operator, texts[own].astype(float))
+        low[own], high[own] = np.maximum(low[own], start), np.minimum(high[own], end)
+
+    kinds, kind = _numbered(zip(lead_operators, operators, numbers.astype(bool), strict=True))
+    for (lead, operator, number), own in zip(kinds, _members(kind, len(kinds)), strict=True):
+        if operator in ("is ", "is not ") and not lead:
+            bound[own] = others[own] == "missing"
+            if operator == "is ":
+                low[own], high[own], missing[own] = np.inf, -np.inf, True
+        elif number and operator is None and not lead:
+            narrow(own, ">=", numbers)
+            narrow(own, "<=", ends)
+            bound[own] = True
+        elif number and operator in ("<", "<=", ">", ">=", "=", "=="):
+            narrow(own, operator, numbers)
+            if lead:
+                narrow(own, FLIPPED[lead], leads)
+            bound[own] = True
+    return Ranges(np.arange(len(fields)), low, high, missing), bound
+
+
+def _choices(column: Column, fields: np.ndarray) -> tuple[Clauses, Bools]:
+    kinds, kind = _numbered(zip(*fields.T[[0, 3, 4, 5]], strict=True))
+    states = np.zeros((len(kinds), len(column.levels) + 1), bool)
+    bound = np.zeros(len(kinds), bool)
+    for line, (lead, operator, number, other) in enumerate(kinds):
+        text = number or other
+        if lead or operator is None:
+            continue
+        if operator.startswith("is"):
+            bound[line] = text == "missing"
+            states[line, slice(-1) if "not" in operator else -1] = True
+        elif operator.endswith("in") if text[0] == "(" else operator in ("=", "==", "!="):
+            codes = list(map(_code, repeat(column), _labels(text)))
+            if None not in codes:
+                bound[line], states[line, np.array(codes)] = True, True
+                states[line, :-1] ^= operator in ("!=", "not in")
+    return Choices(np.arange(len(fields)), states[kind, :-1], states[kind, -1]), bound[kind]
+
+
+def _code(column: Column, label: str) -> int | None:
+    if label[0] in "\"'":
+        return column.code(label[1:-1])
+    if label[0] in "-0123456789":
+        return column.code(float(label))
+    return None if label in RESERVED else column.code(label)

@@ -1,24 +1,27 @@
-"""A distribution as users see it: in closed form where one is exact, and otherwise with an error."""
+"""A distribution as users see it: in closed form where there is one, or else with an error."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from tdl.arrays import Floats
 from tdl.asking.binding import Binder, Form
 from tdl.errors import QueryError
-from tdl.language.queries import Event
 from tdl.mixture import clouds, conditioning, formulas, moments, scoring
 from tdl.mixture.boxes import Boxes
 from tdl.mixture.clauses import Ranges
 from tdl.mixture.components import Mixture
 from tdl.mixture.conditioning import Restriction
 from tdl.mixture.events import Events
-from tdl.mixture.expansion import expand
+from tdl.mixture.expansion import as_boxes, expand
 from tdl.mixture.formulas import Formula, InRange
 from tdl.mixture.halfspaces import Halfspaces
 from tdl.mixture.numeric import REACH
+
+_FEW_BOXES = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,15 +32,15 @@ class View:
     shown: tuple[int, ...]
     condition: Formula = formulas.ALWAYS
 
-    @property
+    @cached_property
     def binder(self) -> Binder:
         return Binder(self.mixture.columns, self.shown)
 
-    def given(self, event: Event | None) -> "View":
+    def given(self, formula: Formula) -> "View":
         """A top-level `x = value` where x has no mass conditions on that exact value."""
-        if event is None:
+        if formula == formulas.ALWAYS:
             return self
-        mixture, formula = self.mixture, self.binder.event(event)
+        mixture = self.mixture
         for term in formulas.terms(formula):
             if isinstance(term, InRange) and term.low == term.high:
                 column = mixture.columns[term.position]
@@ -50,19 +53,32 @@ class View:
         mixture, columns = self.mixture, self.mixture.columns
         if self.condition == formulas.ALWAYS:
             return Events(events, columns).integrate(mixture)
-        joint = [formulas.every(event, self.condition) for event in [*events, formulas.ALWAYS]]
-        if all(expand(event, columns) is not None for event in joint):
-            masses, errors = Events(joint, columns).integrate(mixture)
-            if not masses[-1] > conditioning.LEAST_MASS:
-                raise conditioning.empty_condition(masses[-1])
-            return np.minimum(masses[:-1] / masses[-1], 1), errors[:-1]
-        needed = formulas.positions(formulas.Every(tuple(events)))
-        replicates = Restriction(mixture, self.condition).replicates(needed)
-        asked = Events(events, columns)
-        values, errors = clouds.pooled(
-            [asked.totals(rows, None) / len(rows) for rows in replicates]
-        )
-        return values, np.maximum(errors, 3 / sum(map(len, replicates)))
+        values, errors = np.zeros((2, len(events)))
+        unions = [expand(formulas.every(event, self.condition), columns) for event in events]
+        exact = {place: union for place, union in enumerate(unions) if union is not None}
+        if exact:
+            mass, error = self._mass
+            joint = as_boxes(list(exact.values()), columns).integrate(mixture)[0]
+            values[list(exact)] = np.minimum(joint / mass, 1)
+            errors[list(exact)] = joint / mass * error / mass
+        if others := [place for place in range(len(events)) if place not in exact]:
+            asked = tuple(events[place] for place in others)
+            replicates = self._within.replicates(formulas.positions(formulas.Every(asked)))
+            values[others], errors[others] = Events(asked, columns).averages(replicates)
+        return values, errors
+
+    def box_probabilities(self, boxes: Boxes) -> Floats | None:
+        """Each box's probability in one batch, unless the condition is more than a few boxes."""
+        if self.condition == formulas.ALWAYS:
+            return boxes.integrate(self.mixture)[0]
+        if not formulas.is_boxed(self.condition):
+            return None
+        within = self._within
+        if within.rest != formulas.ALWAYS or within.boxes.count > _FEW_BOXES:
+            return None
+        parts = (boxes.within(within.boxes, number) for number in range(within.boxes.count))
+        joint = sum(part.integrate(self.mixture)[0] for part in parts)
+        return np.asarray(np.minimum(joint / within.mass, 1))
 
     def log_density(self, values: Floats) -> Floats:
         """At rows of every column, in which the hidden ones are missing."""
@@ -82,9 +98,8 @@ class View:
                 continue
             if (union := expand(self.condition, mixture.columns)) is None:
                 name = mixture.columns[read[absent][0]].name
-                raise QueryError(
-                    f"the condition is not made of ranges, so its density needs a value for {name!r}"
-                )
+                message = f"the condition is not made of ranges, so its density needs {name!r}"
+                raise QueryError(message)
             logs[pattern == number] = conditioning.log_density_within(
                 mixture, union, read[absent], rows
             )
@@ -92,10 +107,23 @@ class View:
 
     def mass(self) -> float:
         """The condition's probability, which must not be almost nothing."""
-        (mass,), (error,) = Events([self.condition], self.mixture.columns).integrate(self.mixture)
+        return self._mass[0]
+
+    @cached_property
+    def _within(self) -> Restriction:
+        return Restriction(self.mixture, self.condition)
+
+    @cached_property
+    def _mass(self) -> tuple[float, float]:
+        within, mixture = self._within, self.mixture
+        if within.rest == formulas.ALWAYS:
+            return within.mass, 0.0
+        if within.boxes.clauses:
+            return within.share()
+        (mass,), (error,) = Events([self.condition], mixture.columns).integrate(mixture)
         if not mass > max(conditioning.LEAST_MASS, 2 * error):
             raise conditioning.empty_condition(mass)
-        return float(mass)
+        return float(mass), float(error)
 
     def cdf(self, values: Floats) -> Floats:
         """P(x <= row) in every numeric column where the row has a value."""
@@ -105,8 +133,8 @@ class View:
             clauses[position] = Ranges.covering(
                 columns[position], box, np.full(len(box), -np.inf), values[box, position]
             )
-        if self.condition == formulas.ALWAYS:
-            return Boxes(len(values), clauses).integrate(self.mixture)[0]
+        if (exact := self.box_probabilities(Boxes(len(values), clauses))) is not None:
+            return exact
         tests: list[list[Formula]] = [[] for _ in values]
         for position, ranges in clauses.items():
             for row, high in zip(ranges.box, ranges.high, strict=True):
@@ -117,7 +145,9 @@ class View:
         """The mean of a linear form, or its quantile at `level`, and the error."""
         mixture = self.mixture
         present = form.present(mixture.columns)
-        within = Restriction(mixture, formulas.every(self.condition, present))
+        within = self._within
+        if present != formulas.ALWAYS:
+            within = Restriction(mixture, formulas.every(self.condition, present))
         pairs = [(p, c) for p, c in zip(form.positions, form.coefficients, strict=True) if c]
         exact = within.rest == formulas.ALWAYS
         if not pairs or (exact and level is None):
@@ -137,14 +167,17 @@ class View:
         samples = [form.evaluate(rows) for rows in within.replicates(form.positions)]
 
         def measure(sample: Floats) -> Floats:
-            return np.asarray(
-                sample.mean()
-                if level is None
-                else np.quantile(sample, level, method="inverted_cdf")
-            )
+            if level is None:
+                return np.asarray(sample.mean())
+            sample.partition(rank := math.ceil(level * len(sample)) - 1)
+            return np.asarray(sample[rank])
 
-        spread = float(clouds.pooled([measure(sample) for sample in samples])[1])
-        return float(measure(np.concatenate(samples))), max(spread, float(np.finfo(float).tiny))
+        whole = np.concatenate(samples)
+        value, error = float(measure(whole)), float(clouds.pooled(list(map(measure, samples)))[1])
+        if level is not None and min(level, 1 - level) * len(whole) < conditioning.LEAST_POINTS:
+            hint = "a quantile of one column, under ranges, is exact at any level"
+            raise QueryError("the level is too far in the tail to integrate numerically", hint=hint)
+        return value, max(error, math.ulp(value))
 
 
 def _gaussian_quantile(mixture: Mixture, form: Form, mass: float) -> float:
@@ -155,5 +188,5 @@ def _gaussian_quantile(mixture: Mixture, form: Form, mass: float) -> float:
 
     means, deviations, _ = under(np.zeros(1)).moments(mixture.components)
     low, high = (means - REACH * deviations).min(), (means + REACH * deviations).max()
-    _, value = moments.invert(lambda limits: under(limits).integrate(mixture)[0], mass, low, high)
+    value = moments.invert(lambda limits: under(limits).integrate(mixture)[0], mass, low, high)
     return value + form.constant

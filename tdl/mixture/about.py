@@ -1,15 +1,17 @@
 """What a model file says about a mixture, beside the mixture itself."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
+from tdl.data.columns import Column
 from tdl.data.table import Table
-from tdl.mixture.header import require
+from tdl.mixture.packing import require
 
+MOST_GIVEN = 100
 _BINS = 30
 
 
@@ -31,10 +33,11 @@ class About:
     histograms: Mapping[str, list[float]] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if value}
+        own = asdict(self) | {"population": float(self.population)}
+        return {key: value for key, value in own.items() if value}
 
     @staticmethod
-    def from_json(saved: Mapping[str, Any]) -> "About":
+    def from_json(saved: Mapping[str, Any], columns: Sequence[Column]) -> "About":
         about = About(
             family=str(saved.get("family", "")),
             rows=int(saved.get("rows", 0)),
@@ -42,11 +45,16 @@ class About:
             holds_rows=bool(saved.get("holds_rows")),
             given=tuple(map(str, saved.get("given", ()))),
             hidden=tuple(map(str, saved.get("hidden", ()))),
-            histograms={
-                k: [x + 0 for x in v] for k, v in dict(saved.get("histograms", {})).items()
-            },
+            histograms=dict(saved.get("histograms", {})),
         )
         require(0 < about.population < math.inf, "its population is not a positive number")
+        require(len(about.given) <= MOST_GIVEN, "it has too many conditions")
+        named = {column.name: column for column in columns}
+        require(set(about.hidden) < set(named), "its hidden columns are wrong")
+        for name, bars in about.histograms.items():
+            column = named[name]
+            sized = len(bars) > 2 if column.numeric else len(bars) == len(column.levels)
+            require(sized and all(map(math.isfinite, bars)), "a histogram is wrong")
         return about
 
 

@@ -9,13 +9,11 @@ import numpy as np
 from tdl.arrays import Floats, Ints
 from tdl.data.columns import Column
 from tdl.mixture import clouds, normal, wording
-from tdl.mixture.clauses import MISSING, Clauses
+from tdl.mixture.clauses import MISSING, Clauses, intersected
 from tdl.mixture.components import Components, Mixture
-from tdl.mixture.functions import Functions
+from tdl.mixture.functions import Functions, summed
 from tdl.threads import blocks, in_parallel
 
-# Rows are counted in this many strands, whatever the machine, so that sums round alike.
-_STRANDS = 8
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[None], axis=0, bitorder="little")
 
 
@@ -48,6 +46,26 @@ class Boxes(Functions):
                 clauses[position] = column.take(span, column.box[span] - part.start)
         return Boxes(part.stop - part.start, clauses)
 
+    def within(self, other: "Boxes", number: int) -> "Boxes":
+        """These boxes, each cut down to one box of `other`."""
+        clauses, every = dict(self.clauses), np.arange(self.count)
+        for position, clause in other.between(slice(number, number + 1)).clauses.items():
+            repeated = clause.take(np.zeros_like(every), every)
+            own = clauses.get(position)
+            clauses[position] = repeated if own is None else intersected(own, repeated)
+        return Boxes(self.count, clauses, self.starts)
+
+    def inhabited(self) -> tuple[Ints, "Boxes"]:
+        """The numbers of the boxes that have no empty clause, and those boxes."""
+        kept = np.ones(self.count, bool)
+        for column in self.clauses.values():
+            kept[column.box[column.empty]] = False
+        number, clauses = np.cumsum(kept) - 1, {}
+        for position, column in self.clauses.items():
+            own = np.flatnonzero(kept[column.box])
+            clauses[position] = column.take(own, number[column.box[own]])
+        return np.flatnonzero(kept), Boxes(int(kept.sum()), clauses)
+
     def evaluate(self, values: Floats) -> Floats:
         inside = np.ones((self.count, len(values)), bool)
         for position, column in self.clauses.items():
@@ -60,7 +78,7 @@ class Boxes(Functions):
         def fill(part: slice) -> None:
             matrix[part] = self.between(part).masses(components)
 
-        in_parallel(fill, self._blocks(len(components)))
+        in_parallel(fill, self.runs(len(components)))
         return self.united(matrix)
 
     def integrate(self, mixture: Mixture, points: int = clouds.POINTS) -> tuple[Floats, Floats]:
@@ -68,7 +86,7 @@ class Boxes(Functions):
             matrix = self.between(part).masses(mixture.components)
             return np.asarray(np.einsum("bk,k->b", matrix, mixture.weights))
 
-        parts = in_parallel(masses, self._blocks(len(mixture.weights)))
+        parts = in_parallel(masses, self.runs(len(mixture.weights)))
         return np.minimum(self.united(np.concatenate([[], *parts])), 1), np.zeros(len(self))
 
     def masses(self, components: Components, without: int | None = None) -> Floats:
@@ -76,33 +94,31 @@ class Boxes(Functions):
         matrix = np.ones((self.count, len(components)))
         for position, column in self.clauses.items():
             if position != without:
-                matrix[column.box] *= components.factors[position].probabilities(column)
+                _scale_lines(matrix, column.box, components.factors[position].probabilities(column))
         return matrix
 
     def totals(self, values: Floats, weights: Floats | None) -> Floats:
         if not self.clauses or not normal.worth_compiling(self.count * len(values) / 20):
             return super().totals(values, weights)
-        from tdl.mixture import kernels
+        from tdl.mixture import counting
 
         layout, positions = self._layout, list(self.clauses)
 
-        def count(strand: list[slice]) -> Floats:
+        def count(run: slice) -> Floats:
             total = np.zeros(self.count)
-            for rows in strand:
-                cells = np.ascontiguousarray(values[rows, positions].T)
+            for rows in blocks(run.stop - run.start, counting.BLOCK_ROWS):
+                cells = np.ascontiguousarray(values[run][rows, positions].T, float)
                 cells[np.isnan(cells)] = MISSING
                 order = np.argsort(cells, axis=1)
                 subsets = np.empty((0, 256))
                 if weights is not None:
-                    padded = np.pad(weights[rows], (0, kernels.BLOCK_ROWS - cells.shape[1]))
+                    padded = np.pad(weights[run][rows], (0, counting.BLOCK_ROWS - cells.shape[1]))
                     subsets = padded.reshape(-1, 8) @ _BITS
                 ordered = np.take_along_axis(cells, order, axis=1)
-                kernels.box_totals(ordered, order, subsets, *layout, total)
+                counting.box_totals(ordered, order, subsets, *layout, total)
             return total
 
-        parts = blocks(len(values), kernels.BLOCK_ROWS)
-        strands = [parts[first::_STRANDS] for first in range(_STRANDS)]
-        return self.united(np.sum(in_parallel(count, strands), axis=0))
+        return self.united(summed(count, len(values), 4 * counting.BLOCK_ROWS))
 
     def describe(self, index: int, columns: Sequence[Column]) -> str:
         boxes = [index] if self.starts is None else range(*self.starts[index : index + 2])
@@ -119,12 +135,14 @@ class Boxes(Functions):
         united[sizes > 0] = np.add.reduceat(by_box, self.starts[:-1][sizes > 0], axis=0)
         return united
 
-    def _blocks(self, components: int) -> list[slice]:
-        return blocks(self.count, max(8, 400_000 // components))
+    def runs(self, components: int) -> list[slice]:
+        """Runs of boxes whose masses stay in the cache. A large batch loads the kernels."""
+        normal.worth_compiling(self.count * components)
+        return blocks(self.count, max(2, 400_000 // components))
 
     @cached_property
     def _layout(self) -> tuple[Floats, Ints, Ints, Ints, Ints]:
-        """The arrays of `kernels.box_totals` that describe the boxes."""
+        """The arrays of `counting.box_totals` that describe the boxes."""
         edges, clause_of, index_of = [], [], []
         clause_count = edge_count = 0
         for column in self.clauses.values():
@@ -142,6 +160,15 @@ class Boxes(Functions):
         column_edges = np.cumsum([0, *map(len, edges)])
         index = np.concatenate(index_of)[order].astype(np.uint32)
         return np.concatenate(edges), column_edges, box_clauses, clause_edges, index
+
+
+def _scale_lines(matrix: Floats, lines: Ints, factors: Floats) -> None:
+    if normal.worth_compiling(factors.size):
+        from tdl.mixture import kernels
+
+        kernels.scale_lines(matrix, np.ascontiguousarray(lines, np.intp), factors)
+    else:
+        matrix[lines] *= factors
 
 
 def grouped(owners: Ints, count: int) -> tuple[Ints, Ints]:

@@ -1,6 +1,7 @@
 """Every component's distribution over one column of categories."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -31,7 +32,7 @@ class Categorical:
     def probabilities(self, clauses: Clauses) -> Floats:
         """Shape (clauses, components)."""
         assert isinstance(clauses, Choices)
-        return self._spread(clauses.states[:, : len(self.masses)] @ self.masses)
+        return self._spread(clauses.states[:, : len(self.masses)].astype(float) @ self.masses)
 
     def densities(self, cells: Floats) -> Floats:
         """Shape (cells, components), for cells that are present."""
@@ -39,7 +40,8 @@ class Categorical:
         known = (codes >= 0) & (codes < len(self.column.levels))
         return self._spread(self.masses[np.where(known, codes, 0)] * known[:, None])
 
-    def log_densities(self, cells: Floats) -> Floats:
+    def log_densities(self, cells: Floats, exact: bool = False) -> Floats:
+        """The log of `densities`, which is always exact."""
         with np.errstate(divide="ignore"):
             return np.asarray(np.log(self.densities(cells)))
 
@@ -47,18 +49,34 @@ class Categorical:
     def missing(self) -> Floats | None:
         return self._spread(self.masses[-1]) if self.column.gaps else None
 
-    def cells(self, components: Ints, uniforms: Floats, within: Clauses | None = None) -> Floats:
-        """One cell from each named component, optionally given its one clause `within`."""
-        masses = self.masses
-        if within is not None:
-            assert isinstance(within, Choices)
-            masses = masses * within.states[0, : len(masses), None]
-        # Laid end to end, the components' distribution functions are searched in one call.
-        running = np.cumsum(masses, axis=0)
-        running = running / np.where(running[-1] > 0, running[-1], 1) + np.arange(masses.shape[1])
-        palette = components if self.index is None else self.index[components]
-        found = np.searchsorted(running.T.ravel(), palette + np.clip(uniforms, 1e-9, 1 - 1e-9))
-        codes = found - palette * len(masses)
+    def cells(self, components: Ints, uniforms: Floats) -> Floats:
+        """One cell from each named component."""
+        return self._drawn(self._running, self._palette(components), uniforms)
+
+    def cells_within(
+        self, components: Ints, uniforms: Floats, clauses: Clauses, which: Ints
+    ) -> Floats:
+        """One cell from each named component, given the clause that `which` names for it."""
+        assert isinstance(clauses, Choices)
+        size = self.masses.shape[1]
+        pairs, own = np.unique(which * size + self._palette(components), return_inverse=True)
+        masses = self.masses[:, pairs % size] * clauses.states[pairs // size, : len(self.masses)].T
+        return self._drawn(np.cumsum(masses, axis=0), own, uniforms)
+
+    @cached_property
+    def _running(self) -> Floats:
+        return np.cumsum(self.masses, axis=0)
+
+    def _palette(self, components: Ints) -> Ints:
+        return components if self.index is None else self.index[components]
+
+    def _drawn(self, running: Floats, own: Ints, uniforms: Floats) -> Floats:
+        """Bisects, for every cell at once, its `own` column of running sums of the masses."""
+        targets = np.minimum(uniforms, 1 - 1e-15) * running[-1, own]
+        codes, left = np.zeros(len(own), int), len(running)
+        while half := left // 2:
+            codes += half * (running[codes + (half - 1), own] <= targets)
+            left -= half
         return np.where(codes < len(self.column.levels), codes, np.nan)
 
     def _spread(self, palette: Floats) -> Floats:

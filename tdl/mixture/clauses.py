@@ -37,6 +37,20 @@ class Ranges:
     def take(self, part: slice | Ints, box: Ints) -> "Ranges":
         return Ranges(box, self.low[part], self.high[part], self.missing[part])
 
+    def complements(self) -> tuple["Ranges", "Ranges"]:
+        """What is under each range, with a missing cell if that is outside it, and what is over."""
+        real, never = self.low <= self.high, np.zeros(len(self.box), bool)
+        under = np.where(real, np.nextafter(self.low, -np.inf), np.inf)
+        over = np.where(real, np.nextafter(self.high, np.inf), np.inf)
+        return (
+            Ranges(self.box, np.where(under > -np.inf, -np.inf, np.inf), under, ~self.missing),
+            Ranges(self.box, over, np.where(over < np.inf, np.inf, -np.inf), never),
+        )
+
+    @property
+    def empty(self) -> Bools:
+        return np.asarray((self.low > self.high) & ~self.missing)
+
     def holds(self, cells: Floats) -> Bools:
         """Shape (clauses, cells)."""
         inside = (self.low[:, None] <= cells) & (cells <= self.high[:, None])
@@ -62,6 +76,15 @@ class Choices:
     def take(self, part: slice | Ints, box: Ints) -> "Choices":
         return Choices(box, self.chosen[part], self.missing[part])
 
+    def complements(self) -> tuple["Choices", "Choices"]:
+        """Everything else, and nothing: a pair, as for ranges."""
+        nothing = Choices(self.box, np.zeros_like(self.chosen), np.zeros_like(self.missing))
+        return Choices(self.box, ~self.chosen, ~self.missing), nothing
+
+    @property
+    def empty(self) -> Bools:
+        return np.asarray(~(self.chosen.any(axis=1) | self.missing))
+
     @property
     def states(self) -> Bools:
         """Shape (clauses, levels + 1), with the missing cell last."""
@@ -77,3 +100,19 @@ class Choices:
 
 
 Clauses: TypeAlias = Ranges | Choices
+
+
+def intersected(*parts: Clauses) -> Clauses:
+    """One clause for each box, from clauses of one column whose boxes may repeat, in any order."""
+    box = np.concatenate([part.box for part in parts])
+    order = np.argsort(box, kind="stable")
+    first = np.flatnonzero(np.diff(box[order], prepend=-1))
+
+    def joined(join: np.ufunc, field: str) -> np.ndarray:
+        values = np.concatenate([getattr(part, field) for part in parts])[order]
+        return np.asarray(join.reduceat(values, first, axis=0))
+
+    box, missing = box[order][first], joined(np.logical_and, "missing")
+    if isinstance(parts[0], Choices):
+        return Choices(box, joined(np.logical_and, "chosen"), missing)
+    return Ranges(box, joined(np.maximum, "low"), joined(np.minimum, "high"), missing)

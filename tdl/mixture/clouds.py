@@ -19,11 +19,11 @@ def uniforms(dimensions: int, count: int, seed: int) -> Floats:
 
     Any run of consecutive points is evenly spread, so each component can take a run.
     """
-    primes = (n for n in itertools.count(2) if all(n % d for d in range(2, int(n**0.5) + 1)))
-    strides = np.sqrt(np.fromiter(primes, float, dimensions))[:, None]
-    points = strides * np.arange(count) + np.random.default_rng(seed).random((dimensions, 1))
-    points -= np.floor(points)
-    return np.asarray(np.abs(2 * points - 1))
+    shifts = np.random.default_rng(seed).random(dimensions)
+    points = np.empty((dimensions, count))
+    for line, stride, shift in zip(points, _strides(dimensions), shifts, strict=True):
+        line[:] = _folded(stride, shift, count)
+    return points
 
 
 def picks(count: int, replicate: int) -> Floats:
@@ -33,21 +33,43 @@ def picks(count: int, replicate: int) -> Floats:
 
 def replicates(mixture: Mixture, needed: Sequence[int], points: int = POINTS) -> list[Floats]:
     """Independent clouds of equally weighted rows, whose spread measures their error."""
-    key = (tuple(needed), points)
-    if key not in mixture.clouds:
-        size = min(points, _MOST_CELLS // len(mixture.columns)) // REPLICATES
-        running = np.cumsum(mixture.weights)[:-1]
+    columns = len(mixture.columns)
+    size = max(1, min(points, _MOST_CELLS // columns) // REPLICATES)
+    if size not in mixture.clouds:
+        mixture.clouds[size] = (
+            set(),
+            [np.full((columns, size), np.nan).T for _ in range(REPLICATES)],
+        )
+    drawn, clouds = mixture.clouds[size]
+    # A column is drawn when it is first needed, and alike whatever else has been asked.
+    if wanted := set(needed) - drawn:
+        running, strides = np.cumsum(mixture.weights)[:-1], _strides(columns)
 
-        def cloud(seed: int) -> Floats:
+        def fill(seed: int) -> None:
             components = np.searchsorted(running, picks(size, seed))
-            return mixture.components.rows(components, uniforms(len(needed), size, seed), needed)
+            shifts = np.random.default_rng(seed).random(columns)
+            for position in wanted:
+                shares = _folded(strides[position], shifts[position], size)
+                factor = mixture.components.factors[position]
+                clouds[seed][:, position] = factor.cells(components, shares)
 
-        mixture.clouds.clear()
-        mixture.clouds[key] = in_parallel(cloud, range(REPLICATES))
-    return mixture.clouds[key]
+        in_parallel(fill, range(REPLICATES))
+        drawn |= wanted
+    return clouds
 
 
 def pooled(estimates: Sequence[Floats]) -> tuple[Floats, Floats]:
-    """The mean of the replicates' estimates, and three standard errors of it."""
+    """The mean of the replicates' estimates, and four standard errors of it."""
     stacked = np.array(estimates)
-    return stacked.mean(axis=0), 3 * stacked.std(axis=0, ddof=1) / np.sqrt(len(stacked))
+    return stacked.mean(axis=0), 4 * stacked.std(axis=0, ddof=1) / np.sqrt(len(stacked))
+
+
+def _strides(dimensions: int) -> Floats:
+    primes = (n for n in itertools.count(2) if all(n % d for d in range(2, int(n**0.5) + 1)))
+    return np.asarray(np.sqrt(np.fromiter(primes, float, dimensions)))
+
+
+def _folded(stride: float, shift: float, count: int) -> Floats:
+    points = stride * np.arange(count) + shift
+    points -= np.floor(points)
+    return np.asarray(np.abs(2 * points - 1))

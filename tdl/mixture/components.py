@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -39,7 +40,7 @@ class Components:
     def __len__(self) -> int:
         return len(self.factors[0])
 
-    @property
+    @cached_property
     def columns(self) -> tuple[Column, ...]:
         return tuple(factor.column for factor in self.factors)
 
@@ -56,23 +57,23 @@ class Components:
         factors = list(self.factors)
         for position in positions:
             factor = self.numeric(position)
-            (means, variances), column = (
-                factor.twin,
-                Column(factor.column.name, gaps=factor.column.gaps),
-            )
+            means, variances = factor.twin
+            column = Column(factor.column.name, gaps=factor.column.gaps)
             factors[position] = Numeric(
                 column, Warp.linear(0.0, 1.0), means, np.sqrt(variances), factor.missing
             )
         return Components(tuple(factors))
 
-    def log_densities(self, values: Floats, *, score_gaps: bool = False) -> Floats:
+    def log_densities(
+        self, values: Floats, *, score_gaps: bool = False, exact: bool = False
+    ) -> Floats:
         """Shape (rows, components). A missing cell is integrated out, or scored as missing."""
         logs = np.zeros((len(values), len(self)))
 
         def fill(rows: slice) -> None:
             for factor, cells in zip(self.factors, values[rows].T, strict=True):
                 distinct, line = np.unique(cells, return_inverse=True)
-                table = factor.log_densities(distinct[~np.isnan(distinct)])
+                table = factor.log_densities(distinct[~np.isnan(distinct)], exact)
                 if len(table) < len(distinct):
                     gap = factor.missing if score_gaps else None
                     with np.errstate(divide="ignore"):
@@ -94,12 +95,17 @@ class Components:
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
-    """Components with weights that add to 1. With a `grain`, every parameter lies on its grid."""
+    """Components with weights that add to 1. With a `grain`, every parameter lies on its grid.
+
+    `clouds` keeps what `clouds.replicates` has drawn.
+    """
 
     components: Components
     weights: Floats
     grain: Grain | None = None
-    clouds: dict[object, list[Floats]] = field(default_factory=dict, init=False, repr=False)
+    clouds: dict[int, tuple[set[int], list[Floats]]] = field(
+        default_factory=dict, init=False, repr=False
+    )
 
     @property
     def columns(self) -> tuple[Column, ...]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -12,10 +13,15 @@ from tdl.mixture.components import Components, Mixture
 from tdl.mixture.expansion import Box, as_boxes, expand
 from tdl.mixture.formulas import Formula
 from tdl.mixture.numeric import Numeric
-from tdl.threads import in_parallel
+from tdl.threads import blocks, in_parallel
 
 LEAST_MASS = 1e-9
 LEAST_POINTS = 50
+# Pairs of a box and a component whose masses may be held at once.
+_MOST_PAIRS = 20_000_000
+# A condition with more mass than this filters the mixture's own cloud, and draws none.
+_COMMON = 0.25
+_SAMPLE_ROWS = 2**15
 
 
 def empty_condition(mass: float) -> QueryError:
@@ -30,7 +36,8 @@ def at_value(mixture: Mixture, position: int, value: float) -> Mixture:
     factor = mixture.components.numeric(position)
     heights = mixture.weights * factor.densities(np.array([value]))[0]
     # The density times the column's spread is the mass of a neighbourhood, in any units.
-    spread = mixture.weights @ np.sqrt(factor.twin[1])
+    z = factor.centres[:, None] + factor.widths[:, None] * np.array([-2.0, -1, 0, 1, 2])
+    spread = mixture.weights @ factor.values(z).std(axis=1)
     if not (mass := float(heights.sum() * spread)) > LEAST_MASS:
         raise empty_condition(mass)
     factors = list(mixture.components.factors)
@@ -59,64 +66,95 @@ class Restriction:
     """A mixture given an event. Its boxes are drawn from exactly, and the `rest` is a filter."""
 
     def __init__(self, mixture: Mixture, event: Formula) -> None:
-        self.mixture = mixture
+        self.mixture, self._event = mixture, event
         terms = formulas.terms(event)
-        self.boxed = formulas.every(*filter(formulas.is_boxed, terms))
         self.rest = formulas.every(*(term for term in terms if not formulas.is_boxed(term)))
-        union = expand(self.boxed, mixture.columns)
-        if union is None:
-            self.boxed, self.rest, union = formulas.ALWAYS, event, [{}]
+        union = expand(formulas.every(*filter(formulas.is_boxed, terms)), mixture.columns)
+        if union is None or len(union) * len(mixture.weights) > max(
+            _MOST_PAIRS, len(mixture.weights)
+        ):
+            self.rest, union = event, [{}]
         self.boxes = as_boxes([union], mixture.columns)
-        self.masses = self.boxes.masses(mixture.components) * mixture.weights
-        self.mass = float(self.masses.sum())
+        self.mass = float(self.boxes.integrate(mixture)[0][0])
         if not self.mass > LEAST_MASS:
             raise empty_condition(self.mass)
 
+    @cached_property
+    def _running(self) -> Floats:
+        """The share of the mass up to each pair of a box and a component."""
+        each = replace(self.boxes, starts=None).closed_form(self.mixture.components)
+        running = np.cumsum((each * self.mixture.weights).ravel())
+        return np.asarray(running / running[-1])
+
     def rows(self, picks: Floats, uniforms: Floats, needed: Sequence[int]) -> Floats:
-        """The rows that pass the filter. `picks` choose a box and a component for each."""
+        """The rows that pass the filter. Rising `picks` choose a box and a component for each."""
         components = self.mixture.components
-        running = np.cumsum(self.masses.ravel()) / self.mass
-        chosen = np.searchsorted(running, np.minimum(picks, running[-1] * (1 - 1e-15)), "right")
-        box, named = np.divmod(chosen, len(components))
-        values = components.rows(named, uniforms, needed)
-        for number in np.unique(box) if self.boxes.clauses else ():
-            own = np.flatnonzero(box == number)
-            for position, clause in self.boxes.between(slice(number, number + 1)).clauses.items():
-                if position in needed:
-                    shares = uniforms[list(needed).index(position), own]
-                    values[own, position] = components.factors[position].cells(
-                        named[own], shares, clause
-                    )
-        return values if self.rest == formulas.ALWAYS else values[formulas.holds(self.rest, values)]
+        box, named = np.divmod(np.searchsorted(self._running, picks, "right"), len(components))
+        values = np.full((len(components.factors), len(picks)), np.nan)
+        for position, shares in zip(needed, uniforms, strict=True):
+            factor, cells = components.factors[position], values[position]
+            if (clauses := self.boxes.clauses.get(position)) is None:
+                cells[:] = factor.cells(named, shares)
+                continue
+            which = np.searchsorted(clauses.box[:-1], box)
+            bound = clauses.box[which] == box
+            cells[bound] = factor.cells_within(named[bound], shares[bound], clauses, which[bound])
+            cells[~bound] = factor.cells(named[~bound], shares[~bound])
+        return _passing(self.rest, values.T)
 
     def replicates(self, needed: Sequence[int]) -> list[Floats]:
         """Independent quasi-random clouds of the columns `needed`."""
-        needed = sorted({*needed, *formulas.positions(self.rest)})
-        if self.boxed == formulas.ALWAYS:
-            whole = clouds.replicates(self.mixture, needed)
-            kept, size = [rows[formulas.holds(self.rest, rows)] for rows in whole], len(whole[0])
+        return self._clouds(needed)[0]
+
+    def share(self) -> tuple[float, float]:
+        """The whole event's probability, filter included, and its error."""
+        kept, each = self._clouds(())
+        mass, error = clouds.pooled([np.array(each * len(rows)) for rows in kept])
+        return float(mass), max(float(error), each)
+
+    def _clouds(self, needed: Sequence[int]) -> tuple[list[Floats], float]:
+        """The clouds, and the probability that one of their rows stands for."""
+        if self.mass > _COMMON:
+            read = {*needed, *formulas.positions(self._event)}
+            whole = clouds.replicates(self.mixture, sorted(read))
+            kept = in_parallel(lambda rows: _passing(self._event, rows), whole)
+            each = 1 / len(whole[0])
         else:
-            size = clouds.POINTS // (4 * clouds.REPLICATES)
+            needed = sorted({*needed, *formulas.positions(self.rest)})
+            size = min(clouds.POINTS // 4, 2**25 // len(self.mixture.columns)) // clouds.REPLICATES
             kept = in_parallel(
                 lambda seed: self.rows(
                     clouds.picks(size, seed), clouds.uniforms(len(needed), size, seed), needed
                 ),
                 range(clouds.REPLICATES),
             )
+            each = self.mass / size
         if (points := sum(map(len, kept))) < LEAST_POINTS or not all(map(len, kept)):
-            raise empty_condition(self.mass * points / (size * len(kept)))
-        return kept
+            raise empty_condition(each * points / len(kept))
+        return kept, each
 
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
         """Independent rows, in random order."""
         every = range(len(self.mixture.columns))
-        batches, found, tried = [np.empty((0, len(every)))], 0, 0
+
+        def draw(job: tuple[slice, np.random.Generator]) -> Floats:
+            size, own = job[0].stop - job[0].start, job[1]
+            rows = self.rows(np.sort(own.random(size)), own.random((len(every), size)), every)
+            return rows.T.take(own.permutation(len(rows)), axis=1)
+
+        batches: list[Floats] = [np.empty((len(every), 0))]
+        found = tried = 0
         while found < count:
-            size = min(
-                int((count - found) * (tried + 1) / (found + 1)) + 1, 2**22 // len(every) + 1
-            )
-            batches.append(self.rows(rng.random(size), rng.random((len(every), size)), every))
-            found, tried = found + len(batches[-1]), tried + size
+            size = min((count - found) * (tried + 1) // (found + 1), 2**22 // len(every) + 1)
+            parts = blocks(size, _SAMPLE_ROWS)
+            batches += in_parallel(draw, zip(parts, rng.spawn(len(parts)), strict=True))
+            found, tried = sum(batch.shape[1] for batch in batches), tried + size
             if tried > clouds.POINTS and found * clouds.POINTS < LEAST_POINTS * tried:
                 raise empty_condition(self.mass * found / tried)
-        return np.concatenate(batches)[:count]
+        return np.concatenate(batches, axis=1).T[:count]
+
+
+def _passing(event: Formula, rows: Floats) -> Floats:
+    if event == formulas.ALWAYS:
+        return rows
+    return rows.T.take(np.flatnonzero(formulas.holds(event, rows)), axis=1).T

@@ -30,7 +30,8 @@ class Compounds(Functions):
         return formulas.positions(formulas.Every(self.events))
 
     def evaluate(self, values: Floats) -> Floats:
-        return np.array([formulas.holds(event, values) for event in self.events]).T
+        holds: np.ndarray = np.array([formulas.holds(event, values) for event in self.events])
+        return holds.T
 
 
 class Events(Functions):

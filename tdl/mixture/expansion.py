@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +12,11 @@ from tdl.data.columns import Column
 from tdl.mixture import formulas
 from tdl.mixture.boxes import Boxes
 from tdl.mixture.clauses import Choices, Clauses, Ranges
-from tdl.mixture.formulas import Complement, Every, Formula, Gap, InRange, InSet, Some
+from tdl.mixture.formulas import Below, Complement, Every, Formula, InRange, InRanges, Some
 
-MOST_BOXES = 4096
+MOST_BOXES = 20_000
+# Tests that an expansion may visit before it gives up.
+_MOST_WORK = 300_000
 
 
 class Cell(NamedTuple):
@@ -29,23 +31,30 @@ class Cell(NamedTuple):
 Box = dict[int, Cell]
 
 
-def expand(formula: Formula, columns: Sequence[Column]) -> list[Box] | None:
-    """None if the formula is no union of boxes, or of more than `MOST_BOXES`."""
+def expand(formula: Formula, columns: Sequence[Column], most: int = MOST_BOXES) -> list[Box] | None:
+    """None if the formula is no union of boxes, or only of more than `most`."""
     if not formulas.is_boxed(formula):
         return None
     boxes: list[Box] = []
     pending: list[tuple[Box, Formula]] = [({}, formula)]
-    for _ in range(8 * MOST_BOXES):
-        if not pending or len(boxes) > MOST_BOXES:
-            break
+    # Many branches leave the same question, which is then split only once.
+    known: dict[int, tuple[Formula, int, list[tuple[Cell, Formula]]]] = {}
+    work = _MOST_WORK
+    while pending:
         box, rest = pending.pop()
         if rest == formulas.ALWAYS:
             boxes.append(box)
         elif rest != formulas.NEVER:
-            position = formulas.positions(rest)[0]
-            branches = _branches(rest, position, columns[position])
+            if id(rest) not in known:
+                position = formulas.positions(rest)[0]
+                found, cost = _branches(rest, position, columns[position], work)
+                known[id(rest)], work = (rest, position, found), work - cost
+            _, position, branches = known[id(rest)]
             pending += [({**box, position: cell}, left) for cell, left in reversed(branches)]
-    return None if pending else boxes
+            work -= len(branches)
+        if work < 0 or len(boxes) + len(pending) > most:
+            return None
+    return boxes
 
 
 def as_boxes(unions: Sequence[list[Box]], columns: Sequence[Column]) -> Boxes:
@@ -70,57 +79,63 @@ def as_boxes(unions: Sequence[list[Box]], columns: Sequence[Column]) -> Boxes:
     return Boxes(int(starts[-1]), clauses, None if single else starts)
 
 
-def _branches(formula: Formula, position: int, column: Column) -> list[tuple[Cell, Formula]]:
-    """Disjoint parts of a column, each with what the formula still asks of the other columns."""
+def _branches(
+    formula: Formula, position: int, column: Column, allowed: int
+) -> tuple[list[tuple[Cell, Formula]], int]:
+    """Disjoint parts of a column, each with what the formula still asks of the other columns.
+
+    Also gives the work that this takes. If that is more than is `allowed`, it is not done.
+    """
+    tests = list(formulas.tests(formula))
+    own = [test for test in tests if not isinstance(test, Below) and test.position == position]
+    starts = _starts(own) if column.numeric else list(map(float, range(len(column.levels))))
+    if (cost := len(own) * len(starts) // 100) > allowed:
+        return [], cost
+    cells = np.array(starts + [math.nan] * column.gaps)
+    outcomes = np.array([formulas.passes(test, cells) for test in own]).T.copy()
+    keys: list[bytes] = outcomes.view(f"V{len(own)}").ravel().tolist()
+    if (cost := cost + len(set(keys)) * len(tests)) > allowed:
+        return [], cost
+    rests = {
+        key: _given(formula, dict(zip(map(id, own), key, strict=True)))
+        for key in dict.fromkeys(keys)
+    }
     branches: list[tuple[Cell, Formula]] = []
     if column.numeric:
-        ranges = (
-            (cell, _given(formula, position, cell.low)) for cell in _ranges(formula, position)
-        )
-        for rest, run in itertools.groupby(ranges, key=lambda pair: pair[1]):
-            cells = [cell for cell, _ in run]
-            branches.append((Cell(cells[0].low, cells[-1].high), rest))
+        highs = [*(math.nextafter(start, -math.inf) for start in starts[1:]), math.inf]
+        for rest, run in itertools.groupby(range(len(starts)), key=lambda i: rests[keys[i]]):
+            places = list(run)
+            branches.append((Cell(starts[places[0]], highs[places[-1]]), rest))
     else:
-        sets = (test for test in formulas.tests(formula) if isinstance(test, InSet))
-        named = {code for test in sets if test.position == position for code in test.codes}
-        alike: defaultdict[Formula, list[int]] = defaultdict(list)
-        for code in sorted(named):
-            alike[_given(formula, position, code)].append(code)
-        if others := [code for code in range(len(column.levels)) if code not in named]:
-            alike[_given(formula, position, others[0])] += others
-        branches = [(Cell(codes=tuple(codes)), rest) for rest, codes in alike.items()]
+        alike: defaultdict[bytes, list[int]] = defaultdict(list)
+        for code, key in enumerate(keys[: len(starts)]):
+            alike[key].append(code)
+        branches = [(Cell(codes=tuple(codes)), rests[key]) for key, codes in alike.items()]
     if column.gaps:
-        rest = _given(formula, position, math.nan)
+        rest = rests[keys[-1]]
         twin = next((i for i, (_, other) in enumerate(branches) if other == rest), None)
         cell = Cell() if twin is None else branches.pop(twin)[0]
         branches.append((cell._replace(missing=True), rest))
-    return [(cell, rest) for cell, rest in branches if rest != formulas.NEVER]
+    return [(cell, rest) for cell, rest in branches if rest != formulas.NEVER], cost
 
 
-def _ranges(formula: Formula, position: int) -> Iterator[Cell]:
-    """The line, cut wherever a test on this column changes its answer."""
+def _starts(tests: Sequence[formulas.Test]) -> list[float]:
+    """Where the line must be cut, so that no test changes its answer within a part."""
     starts = {-math.inf}
-    for test in formulas.tests(formula):
-        if isinstance(test, InRange) and test.position == position:
-            starts |= {test.low, math.nextafter(test.high, math.inf)}
-    for start, end in itertools.pairwise(sorted(starts | {math.inf})):
-        yield Cell(start, end if end == math.inf else math.nextafter(end, -math.inf))
+    for test in tests:
+        if isinstance(test, InRange | InRanges):
+            for low, high in formulas.ends(test):
+                starts |= {low, math.nextafter(high, math.inf)}
+    return sorted(starts - {math.inf})
 
 
-def _given(formula: Formula, position: int, cell: float) -> Formula:
-    """The formula once one column's cell is known."""
-    match formula:
-        case Complement(inner):
-            return formulas.complement(_given(inner, position, cell))
-        case Every(parts) | Some(parts):
-            join = formulas.every if isinstance(formula, Every) else formulas.some
-            return join(*(_given(part, position, cell) for part in parts))
-        case InRange(own, low, high) if own == position:
-            met = low <= cell <= high
-        case InSet(own, codes) if own == position:
-            met = cell in codes
-        case Gap(own) if own == position:
-            met = math.isnan(cell)
-        case _:
-            return formula
+def _given(formula: Formula, outcomes: Mapping[int, int]) -> Formula:
+    """The formula once the outcomes of some tests, keyed by their identities, are known."""
+    if isinstance(formula, Complement):
+        return formulas.complement(_given(formula.formula, outcomes))
+    if isinstance(formula, Every | Some):
+        join = formulas.every if isinstance(formula, Every) else formulas.some
+        return join(*(_given(part, outcomes) for part in formula.formulas))
+    if (met := outcomes.get(id(formula))) is None:
+        return formula
     return formulas.ALWAYS if met else formulas.NEVER

@@ -1,6 +1,7 @@
 """Events on known columns, as formulas over a few kinds of test."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -17,6 +18,15 @@ class InRange:
     position: int
     low: float = -math.inf
     high: float = math.inf
+
+
+@dataclass(frozen=True)
+class InRanges:
+    """x is in one of many ranges, which are disjoint and in order."""
+
+    position: int
+    lows: tuple[float, ...]
+    highs: tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -54,7 +64,7 @@ class Some:
     formulas: tuple["Formula", ...]
 
 
-Test: TypeAlias = InRange | InSet | Gap | Below
+Test: TypeAlias = InRange | InRanges | InSet | Gap | Below
 Formula: TypeAlias = Test | Complement | Every | Some
 
 ALWAYS = Every(())
@@ -74,6 +84,38 @@ def every(*formulas: Formula) -> Formula:
 def some(*formulas: Formula) -> Formula:
     parts = tuple(formula for formula in formulas if formula != NEVER)
     return ALWAYS if ALWAYS in parts else parts[0] if len(parts) == 1 else Some(parts)
+
+
+def merged(*formulas: Formula) -> Formula:
+    """`some` of the formulas, with each column's ranges, or sets, made into one test."""
+    ranges: defaultdict[int, list[tuple[float, float]]] = defaultdict(list)
+    sets: defaultdict[int, set[int]] = defaultdict(set)
+    parts: list[Formula] = []
+    for formula in formulas:
+        if isinstance(formula, InRange | InRanges):
+            ranges[formula.position] += ends(formula)
+        elif isinstance(formula, InSet):
+            sets[formula.position] |= formula.codes
+        else:
+            parts.append(formula)
+    for position, pairs in ranges.items():
+        lows: list[float] = []
+        highs: list[float] = []
+        for low, high in sorted(pairs):
+            if highs and low <= highs[-1]:
+                highs[-1] = max(highs[-1], high)
+            else:
+                lows.append(low)
+                highs.append(high)
+        many = InRanges(position, tuple(lows), tuple(highs))
+        parts.append(many if len(lows) > 1 else InRange(position, lows[0], highs[0]))
+    return some(*parts, *(InSet(position, frozenset(codes)) for position, codes in sets.items()))
+
+
+def ends(test: InRange | InRanges) -> list[tuple[float, float]]:
+    if isinstance(test, InRange):
+        return [(test.low, test.high)]
+    return list(zip(test.lows, test.highs, strict=True))
 
 
 def complement(formula: Formula) -> Formula:
@@ -106,15 +148,25 @@ def is_boxed(formula: Formula) -> bool:
     return not any(isinstance(test, Below) for test in tests(formula))
 
 
+def passes(test: InRange | InRanges | InSet | Gap, cells: Floats) -> Bools:
+    """Whether each cell of its column passes a test."""
+    match test:
+        case InRange(_, low, high):
+            result = (low <= cells) & (cells <= high)
+        case InRanges(_, lows, highs):
+            result = cells <= np.array([np.nan, *highs])[np.searchsorted(lows, cells, "right")]
+        case InSet(_, codes):
+            result = np.isin(cells, list(codes))
+        case Gap():
+            result = np.isnan(cells)
+    return np.asarray(result)
+
+
 def holds(formula: Formula, values: Floats) -> Bools:
     """Whether each encoded row is in the event."""
     match formula:
-        case InRange(position, low, high):
-            result = (low <= values[:, position]) & (values[:, position] <= high)
-        case InSet(position, codes):
-            result = np.isin(values[:, position], list(codes))
-        case Gap(position):
-            result = np.isnan(values[:, position])
+        case InRange(position) | InRanges(position) | InSet(position) | Gap(position):
+            result = passes(formula, values[:, position])
         case Below(columns, coefficients, threshold):
             total = sum(c * values[:, p] for c, p in zip(coefficients, columns, strict=True))
             result = np.less_equal(total, threshold)

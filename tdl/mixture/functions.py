@@ -1,7 +1,7 @@
 """A batch of functions of a row: what a touchstone draws, and what a query becomes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -14,6 +14,15 @@ from tdl.threads import blocks, in_parallel
 
 # Function values that one matrix of numerical expectations may cost.
 BUDGET = 3e8
+# Rows are counted in this many strands, whatever the machine, so that sums round alike.
+_STRANDS = 8
+
+
+def summed(count: Callable[[slice], Floats], rows: int, size: int) -> Floats:
+    """The sum of `count` over blocks of rows, in parallel and in bounded memory."""
+    parts = blocks(rows, size) or [slice(0, 0)]
+    strands = [parts[first::_STRANDS] for first in range(min(_STRANDS, len(parts)))]
+    return np.asarray(sum(in_parallel(lambda strand: sum(map(count, strand)), strands)))
 
 
 class Functions(ABC):
@@ -96,8 +105,11 @@ class Functions(ABC):
             for part in blocks(len(mixture.weights), 20_000_000 // max(1, len(self))):
                 values += self.expectations(mixture.components.take(part)) @ mixture.weights[part]
             return values, np.zeros(len(self))
-        replicates = clouds.replicates(mixture, self.needs(mixture.columns), points)
+        return self.averages(clouds.replicates(mixture, self.needs(mixture.columns), points))
+
+    def averages(self, replicates: Sequence[Floats]) -> tuple[Floats, Floats]:
+        """Each function's mean over independent clouds of rows, and its error."""
         means = in_parallel(lambda rows: self.totals(rows, None) / len(rows), replicates)
         values, errors = clouds.pooled(means)
         # No estimate is finer than a few points, even if every replicate agrees.
-        return values, np.maximum(errors, 3 / (len(replicates) * len(replicates[0])))
+        return values, np.maximum(errors, 5 / sum(map(len, replicates)))

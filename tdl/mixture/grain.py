@@ -50,4 +50,4 @@ class Grain:
 
     def round_weights(self, weights: Floats) -> Floats:
         """Not normalised."""
-        return self.weight_codes(weights).astype(float) ** 2
+        return np.asarray(self.weight_codes(weights).astype(float) ** 2)

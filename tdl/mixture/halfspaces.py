@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtr
 
-from tdl.arrays import Floats
+from tdl.arrays import Floats, Ints
 from tdl.data.columns import Column
 from tdl.mixture import clouds, normal, wording
 from tdl.mixture.components import Components, Mixture
-from tdl.mixture.functions import BUDGET, Functions
+from tdl.mixture.functions import BUDGET, Functions, summed
 from tdl.mixture.numeric import Numeric
 from tdl.threads import blocks, in_parallel
 
 _PAIRED = 2**16
+# From this many thresholds to a direction, searching them beats comparing with each.
+_SEARCHED = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,18 +49,27 @@ class Halfspaces(Functions):
     def totals(self, values: Floats, weights: Floats | None) -> Floats:
         if not normal.worth_compiling(len(self) * len(values) / 50):
             return super().totals(values, weights)
-        from tdl.mixture import kernels
+        from tdl.mixture import counting
+
+        directions = np.require(self.directions, float, ["C", "W"])
+        order, rungs = self._rungs
+        guides = self._guides if self.per >= _SEARCHED else None
 
         def count(rows: slice) -> Floats:
             points = np.ascontiguousarray((values[rows, self.positions] - self.origin).T)
-            weight = np.ones(points.shape[1]) if weights is None else weights[rows].astype(float)
-            total = np.zeros(len(self))
-            kernels.halfspace_totals(
-                points, weight, self.directions, self.thresholds, self.per, total
-            )
-            return total
+            whole = ~np.isnan(points).any(axis=0)
+            weight = (whole if weights is None else whole * weights[rows]).astype(float)
+            if guides is None:
+                total = np.zeros(order.shape)
+                counting.halfspace_totals(points, weight, directions, rungs[:, :-1].copy(), total)
+                return total
+            bins = np.zeros(rungs.shape)
+            counting.halfspace_bins(points, weight, directions, rungs, *guides, bins)
+            return np.cumsum(bins[:, :-1], axis=1)
 
-        return np.asarray(sum(in_parallel(count, blocks(len(values), 8192)), np.zeros(len(self))))
+        totals = np.empty(order.shape)
+        np.put_along_axis(totals, order, summed(count, len(values), 8192), axis=1)
+        return totals.ravel()[: len(self)]
 
     def closed_form(self, components: Components) -> Floats | None:
         exact = all(components.numeric(position).gaussian for position in self.positions)
@@ -84,6 +95,8 @@ class Halfspaces(Functions):
 
     def of_twins(self, components: Components) -> Floats:
         """The expectations if every factor were its Gaussian twin."""
+        from scipy.special import ndtr
+
         means, deviations, present = self.moments(components)
         matrix = np.empty((len(self), len(components)))
 
@@ -117,6 +130,27 @@ class Halfspaces(Functions):
         direction = self.directions[index // self.per]
         threshold = self.thresholds[index] + direction @ self.origin
         return wording.halfspace([columns[p] for p in self.positions], direction, float(threshold))
+
+    @cached_property
+    def _rungs(self) -> tuple[Ints, Floats]:
+        """The order of each direction's thresholds, and them in that order, then infinity."""
+        spare = len(self.directions) * self.per - len(self)
+        thresholds = np.pad(self.thresholds, (0, spare), "edge").reshape(-1, self.per)
+        rungs = np.pad(np.sort(thresholds, axis=1), [(0, 0), (0, 1)], constant_values=np.inf)
+        return np.argsort(thresholds, axis=1), rungs
+
+    @cached_property
+    def _guides(self) -> tuple[Floats, Ints]:
+        """The grids and guides of `counting.halfspace_bins`, without the outermost rungs."""
+        rungs, cells = self._rungs[1], 16 * self.per
+        low, length = rungs[:, 1], rungs[:, -3] - rungs[:, 1]
+        scale = (cells - 2) / np.where(length > 1e-290, length, 1.0)
+        # A rung counts as passed only well after its place, whichever way that place is rounded.
+        passed = np.clip((rungs - low[:, None]) * scale[:, None] + 1.01, 1, cells).astype(int)
+        passed += (cells + 1) * np.arange(len(rungs))[:, None]
+        counts = np.bincount(passed.ravel(), minlength=len(rungs) * (cells + 1))
+        guides = np.cumsum(counts.reshape(len(rungs), -1)[:, :-1], axis=1, dtype=np.uint32)
+        return np.column_stack([low, scale]), guides
 
     def _each(self, by_direction: Floats) -> Floats:
         if self.per == 1:

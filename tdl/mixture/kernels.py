@@ -6,9 +6,9 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from scipy.special import ndtr
 
 from tdl.arrays import Floats, Ints
+from tdl.mixture import normal
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
@@ -24,56 +24,72 @@ def inlined(function: Kernel) -> Kernel:
     return cast(Kernel, numba.njit(inline="always")(function))
 
 
-_NODES_PER_UNIT = 128
-_REACH = 38.5
-_NODES = np.arange(int(_REACH * _NODES_PER_UNIT) + 2) / _NODES_PER_UNIT
+def _literal(function: Kernel) -> Kernel:
+    """As `compiled`, but with the arithmetic as written, so that NumPy gives the same bits."""
+    return cast(Kernel, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
 _PEAK = 1 / math.sqrt(2 * math.pi)
-TAIL_TABLE = np.column_stack([ndtr(-_NODES), _PEAK * np.exp(-0.5 * _NODES**2)]).ravel()
-
-
-@inlined
-def _tail(z: float, table: Floats) -> Any:
-    """P(Z > |z|), by a Taylor step from the nearest node of the table."""
-    z = min(abs(z), _REACH)
-    node = np.uint32(z * _NODES_PER_UNIT + 0.5)
-    at = node * (1 / _NODES_PER_UNIT)
-    h = z - at
-    square = at * at
-    series = 1 + h * (-0.5 * at + h * ((square - 1) * (1 / 6) - h * at * (square - 3) * (1 / 24)))
-    return table[np.uint32(2 * node)] - table[np.uint32(2 * node + 1)] * h * series
+_taylor_step = inlined(normal.taylor_step)
 
 
 @inlined
 def _decay(x: float) -> Any:
-    """exp(-x) for x >= 0, to 1e-14, in operations that vectorise; 0 past 700."""
+    """exp(-x) for x >= 0, to 1e-12, in operations that vectorise; 0 past 700."""
     y = min(x, 700.0) * -1.4426950408889634
     whole = np.rint(y)
     r = (y - whole) * 0.6931471805599453
-    series = 1 / 40320 + r * (1 / 362880 + r * (1 / 3628800 + r * (1 / 39916800)))
-    series = 1 / 24 + r * (1 / 120 + r * (1 / 720 + r * (1 / 5040 + r * series)))
-    series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * series)))
+    square = r * r
+    # Estrin's scheme: its short chains of operations run side by side.
+    high = 1 / 40320 + r * (1 / 362880) + square * (1 / 3628800)
+    middle = 1 / 24 + r * (1 / 120) + square * (1 / 720 + r * (1 / 5040))
+    low = 1 + r + square * (1 / 2 + r * (1 / 6))
+    series = low + (square * square) * (middle + (square * square) * high)
     power = np.int64((np.int64(np.int32(whole)) + 1023) << 52).view(np.float64)
     return series * power if x < 700.0 else 0.0
 
 
-@compiled
+@_literal
+def _tails(
+    edge: float, centres: Floats, sharpness: Floats, table: Floats, nodes: Ints, out: Floats
+) -> None:
+    """Each Gaussian's smaller tail at the edge. The look-ups are apart, so the rest vectorises."""
+    if math.isinf(edge):
+        for k in range(len(out)):
+            out[k] = 0.0
+        return
+    for k in range(len(out)):
+        nodes[k], out[k] = _taylor_step((edge - centres[k]) * sharpness[k])
+    for k in range(len(out)):
+        place = np.uint64(2) * nodes[k]
+        out[k] = table[place] - table[place + np.uint64(1)] * out[k]
+
+
+@_literal
 def mass(
     low: Floats, high: Floats, centres: Floats, sharpness: Floats, table: Floats, out: Floats
 ) -> None:
+    count = len(centres)
+    first, second, nodes = np.empty(count), np.empty(count), np.empty(count, np.uint32)
     for i in range(len(low)):
-        row, a, b = out[i], low[i], high[i]
-        if math.isinf(a) or math.isinf(b):
-            edge, side = (b, 1.0) if a == -math.inf else (a, -1.0)
-            for k in range(len(centres)):
-                z = side * (edge - centres[k]) * sharpness[k]
-                tail = _tail(z, table)
-                row[k] = 1 - tail if z > 0 else tail
-            continue
-        for k in range(len(centres)):
-            start = (a - centres[k]) * sharpness[k]
-            end = (b - centres[k]) * sharpness[k]
-            first, second = _tail(start, table), _tail(end, table)
-            row[k] = 1 - first - second if start * end < 0 else abs(first - second)
+        a, b = low[i], high[i]
+        if i and a == high[i - 1]:
+            first, second = second, first
+        else:
+            _tails(a, centres, sharpness, table, nodes, first)
+        _tails(b, centres, sharpness, table, nodes, second)
+        for k in range(count):
+            across, aside = 1 - first[k] - second[k], abs(first[k] - second[k])
+            out[i, k] = across if (a <= centres[k]) & (b > centres[k]) else aside
+
+
+@_literal
+def scale_lines(matrix: Floats, lines: Ints, factors: Floats) -> None:
+    """matrix[lines] *= factors, in one pass."""
+    for i in range(len(lines)):
+        line, factor = matrix[lines[i]], factors[i]
+        for k in range(len(line)):
+            line[k] *= factor[k]
 
 
 @compiled
@@ -85,8 +101,64 @@ def density(points: Floats, centres: Floats, sharpness: Floats, out: Floats) -> 
             row[k] = _PEAK * sharpness[k] * _decay(0.5 * z * z)
 
 
+# Rows that a loop takes at once, so that its working arrays stay in the nearest cache.
+RUN = 256
+
+
+@_literal
+def along(knots: Floats, heights: Floats, slopes: Floats, points: Floats, out: Floats) -> None:
+    """A broken line's height at each point in out[0], and its slope there in out[1]."""
+    piece = np.empty(RUN, np.uint32)
+    for start in range(0, len(points), RUN):
+        run = points[start : start + RUN]
+        for i in range(len(run)):
+            piece[i] = 0
+        # The bisections of a whole run advance together, so that none waits on a branch.
+        left = len(slopes)
+        while left > 1:
+            half = np.uint32(left >> 1)
+            for i in range(len(run)):
+                piece[i] += half * np.uint32(knots[np.uint32(piece[i] + half)] <= run[i])
+            left -= left >> 1
+        height, slope = out[0, start:], out[1, start:]
+        for i in range(len(run)):
+            slope[i] = slopes[piece[i]]
+            height[i] = heights[piece[i]] + (run[i] - knots[piece[i]]) * slopes[piece[i]]
+
+
 @compiled
-def mixture_sums(
+def gaussian_sums(
+    offsets: Floats, points: Floats, centres: Floats, sharpness: Floats, out: Floats
+) -> None:
+    """Add the sum over k of exp(-offset_k - |(point - centre_k) sharpness_k|^2) to each row.
+
+    Every matrix has a line for each column.
+    """
+    exponent = np.empty(RUN)
+    for start in range(0, len(out), RUN):
+        total = out[start : start + RUN]
+        for k in range(len(offsets)):
+            offset = offsets[k]
+            if len(points) % 2:
+                run, centre, sharp = points[0, start:], centres[0, k], sharpness[0, k]
+                for i in range(len(total)):
+                    exponent[i] = offset + ((run[i] - centre) * sharp) ** 2
+            else:
+                for i in range(len(total)):
+                    exponent[i] = offset
+            # Two columns to a pass, because storing the exponents costs more than their sums.
+            for j in range(len(points) % 2, len(points), 2):
+                run, centre, sharp = points[j, start:], centres[j, k], sharpness[j, k]
+                other, middle, keen = points[j + 1, start:], centres[j + 1, k], sharpness[j + 1, k]
+                for i in range(len(total)):
+                    y, z = (run[i] - centre) * sharp, (other[i] - middle) * keen
+                    exponent[i] += y * y + z * z
+            for i in range(len(total)):
+                total[i] += _decay(exponent[i])
+
+
+@compiled
+def tabled_sums(
     offsets: Floats,
     points: Floats,
     centres: Floats,
@@ -95,124 +167,33 @@ def mixture_sums(
     table: Floats,
     out: Floats,
 ) -> None:
-    """Sum over k of exp(-offset_k - |(point - centre_k) sharpness_k|^2) * the row's table lines."""
-    exponent = np.empty(len(offsets))
-    for i in range(len(out)):
-        for k in range(len(offsets)):
-            exponent[k] = offsets[k]
-        for j in range(points.shape[1]):
-            point, centre, sharp = points[i, j], centres[j], sharpness[j]
-            for k in range(len(offsets)):
-                z = (point - centre[k]) * sharp[k]
-                exponent[k] += z * z
-        for k in range(len(offsets)):
-            exponent[k] = _decay(exponent[k])
-        for j in range(lines.shape[1]):
-            line = table[lines[i, j]]
-            for k in range(len(offsets)):
-                exponent[k] *= line[k]
-        total = 0.0
-        for k in range(len(offsets)):
-            total += exponent[k]
-        out[i] = total
+    """As `gaussian_sums`, with each term times the row's `lines` of the table.
 
-
-@compiled
-def halfspace_totals(
-    points: Floats, weights: Floats, directions: Floats, thresholds: Floats, per: int, out: Floats
-) -> None:
-    """Add the weight of the (columns, rows) points under each threshold, `per` to a direction."""
-    projected = np.empty(256)
-    for start in range(0, points.shape[1], 256):
-        weight = weights[start : start + 256]
-        rows = len(weight)
-        for d in range(len(directions)):
-            for i in range(rows):
-                projected[i] = 0.0
-            for j in range(len(points)):
-                column, coefficient = points[j, start : start + rows], directions[d, j]
-                for i in range(rows):
-                    projected[i] += coefficient * column[i]
-            for f in range(d * per, min((d + 1) * per, len(thresholds))):
-                threshold, total = thresholds[f], 0.0
-                for i in range(rows):
-                    total += weight[i] if projected[i] <= threshold else 0.0
-                out[f] += total
-
-
-WORDS = 16
-BLOCK_ROWS = 64 * WORDS
-
-
-@inlined
-def _ones(word: Any) -> Any:
-    """The set bits of a word, in a form that the compiler turns into one instruction."""
-    word = word - ((word >> np.uint64(1)) & np.uint64(0x5555555555555555))
-    pairs = np.uint64(0x3333333333333333)
-    word = (word & pairs) + ((word >> np.uint64(2)) & pairs)
-    word = (word + (word >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
-    return (word * np.uint64(0x0101010101010101)) >> np.uint64(56)
-
-
-@compiled
-def box_totals(
-    ordered: Floats,
-    order: Ints,
-    byte_weights: Floats,
-    edges: Floats,
-    column_edges: Ints,
-    box_clauses: Ints,
-    clause_edges: Ints,
-    edge_index: Ints,
-    out: Floats,
-) -> None:
-    """Add each box's share of one block of rows, given as (columns, rows) sorted values.
-
-    The rows at or under an edge are a set of bits. A clause is the exclusive-or of its edges'
-    sets, and a box the intersection of its clauses. `byte_weights` is empty for unweighted rows,
-    and otherwise holds the weight of every subset of each eight rows.
+    A point that is NaN is left out of the exponent. `lines` has an even number of lines.
     """
-    columns, rows = ordered.shape
-    sets = np.zeros((columns * (rows + 1), WORDS), np.uint64)
-    under = np.empty(len(edges), np.uint32)
-    every = np.zeros(WORDS, np.uint64)
-    for i in range(rows):
-        every[i >> 6] |= np.uint64(1) << np.uint64(i & 63)
-    last = -1
-    for j in range(columns):
-        last += 1
-        i = 0
-        for e in range(column_edges[j], column_edges[j + 1]):
-            if i < rows and ordered[j, i] <= edges[e]:
-                last += 1
-                for w in range(WORDS):
-                    sets[last, w] = sets[last - 1, w]
-                while i < rows and ordered[j, i] <= edges[e]:
-                    sets[last, order[j, i] >> 6] |= np.uint64(1) << np.uint64(order[j, i] & 63)
-                    i += 1
-            under[e] = last
-    inside = np.empty(WORDS, np.uint64)
-    clause = np.empty(WORDS, np.uint64)
-    for b in range(len(out)):
-        for w in range(WORDS):
-            inside[w] = every[w]
-        for c in range(box_clauses[b], box_clauses[b + 1]):
-            for w in range(WORDS):
-                clause[w] = 0
-            for e in range(clause_edges[c], clause_edges[c + 1]):
-                line = under[edge_index[e]]
-                for w in range(WORDS):
-                    clause[w] ^= sets[line, w]
-            for w in range(WORDS):
-                inside[w] &= clause[w]
-        if len(byte_weights):
-            octets = inside.view(np.uint8)
-            total = 0.0
-            for w in range(8 * WORDS):
-                total += byte_weights[w, octets[w]]
-            out[b] += total
-        else:
-            count = np.uint64(0)
-            for w in range(WORDS):
-                count += _ones(inside[w])
-            out[b] += count
+    count = len(offsets)
+    terms, heights = np.empty(count), np.empty(count)
+    for i in range(len(out)):
+        # Without any Gaussian column, every row has the first one's heights.
+        if len(points) or i == 0:
+            for k in range(count):
+                terms[k] = offsets[k]
+            for j in range(len(points)):
+                point = points[j, i]
+                if not math.isnan(point):
+                    for k in range(count):
+                        z = (point - centres[j, k]) * sharpness[j, k]
+                        terms[k] += z * z
+            for k in range(count):
+                heights[k] = _decay(terms[k])
+        first, second = lines[0, i], lines[1, i]
+        for k in range(count):
+            terms[k] = heights[k] * table[first, k] * table[second, k]
+        for j in range(2, len(lines), 2):
+            first, second = lines[j, i], lines[j + 1, i]
+            for k in range(count):
+                terms[k] *= table[first, k] * table[second, k]
+        total = 0.0
+        for k in range(count):
+            total += terms[k]
+        out[i] += total

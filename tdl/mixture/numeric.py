@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
-from tdl.arrays import Bools, Floats, Ints
+from tdl.arrays import Floats, Ints
 from tdl.data.columns import Column
 from tdl.mixture import normal
 from tdl.mixture.clauses import Clauses, Ranges
@@ -16,8 +15,7 @@ from tdl.threads import blocks
 
 # Widths from its centre beyond which a component has no mass that a float64 sum can hold.
 REACH = 8.5
-_NODES = ndtri((np.arange(128) + 0.5) / 128)
-_NODES /= _NODES.std()
+_NODES = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,12 +59,18 @@ class Numeric:
         return float((self.centres - spread).min()), float((self.centres + spread).max())
 
     @cached_property
-    def extent(self) -> tuple[float, float]:
-        """The values that hold all the mass."""
+    def span(self) -> tuple[float, float]:
+        """The folded scores that hold all the mass."""
+        low, high = self.warp.limits
         start, end = self.reach
-        ends = np.array([start, end, *(s * z + t for s, t in self._images for z in (start, end))])
-        low, high = self.values(np.clip([ends.min(), ends.max()], *self.warp.limits))
-        return float(low), float(high)
+        if all(self.warp.mirrored):
+            return low, high
+        return max(low, min(start, 2 * high - end)), min(high, max(end, 2 * low - start))
+
+    @cached_property
+    def images(self) -> list[tuple[float, float]]:
+        """Each (sign, shift) that carries folded scores to unfolded ones with any mass."""
+        return self.warp.images(*self.reach) if any(self.warp.mirrored) else [(1.0, 0.0)]
 
     def values(self, scores: Floats) -> Floats:
         """The column's value at each latent score."""
@@ -85,16 +89,22 @@ class Numeric:
 
     def masses(self, low: Floats, high: Floats) -> Floats:
         """P(low <= x <= high), shape (ranges, components)."""
-        start, end = score_intervals(self.column, self.warp, low, high)
+        return self.score_masses(*score_intervals(self.column, self.warp, low, high))
+
+    def score_masses(self, start: Floats, end: Floats) -> Floats:
+        """P(the cell is present and its folded score is from start to end), in the same shape."""
         return self._present(self._folded(normal.mass, np.add, start, end))
 
     def densities(self, cells: Floats) -> Floats:
         """Shape (cells, components), for cells that are present."""
         return self._present(self._at(cells, normal.mass, normal.density, logs=False))
 
-    def log_densities(self, cells: Floats) -> Floats:
-        """The log of `densities`, finite wherever the column can have a value."""
-        if self.gaussian:
+    def log_densities(self, cells: Floats, exact: bool = False) -> Floats:
+        """The log of `densities`, finite wherever the column can have a value.
+
+        Unless `exact`, which is slower, a component far under the cell's best may be overstated.
+        """
+        if exact or self.gaussian:
             logs = self._at(cells, normal.log_mass, normal.log_density, logs=True)
         else:
             direct = self._at(cells, normal.mass, normal.density, logs=False)
@@ -106,32 +116,46 @@ class Numeric:
                 logs += np.log1p(-self.missing)
         return logs
 
-    def cells(self, components: Ints, uniforms: Floats, within: Clauses | None = None) -> Floats:
-        """One cell from each named component, optionally given its one clause `within`."""
-        # Pieces of the line are laid end to end: a missing cell, then each image of the range.
-        gap = np.zeros(1) if self.missing is None else self.missing[components]
-        centres, widths = self.centres[components], self.widths[components]
-        if within is None:
-            absent = uniforms < gap
+    def cells(self, components: Ints, uniforms: Floats) -> Floats:
+        """One cell from each named component."""
+        shares = uniforms
+        if self.missing is not None:
+            gap = self.missing[components]
             shares = (uniforms - gap) / np.where(gap < 1, 1 - gap, 1)
-            scores = centres + widths * ndtri(np.clip(shares, 1e-16, 1 - 1e-16))
-            return np.where(absent, np.nan, self.values(scores))
-        assert isinstance(within, Ranges)
-        total = self.probabilities(within)[0, components]
-        left = uniforms * total - gap * within.missing[0]
-        start, end = score_intervals(self.column, self.warp, within.low, within.high)
-        scores = np.full(len(components), np.nan)
-        for sign, shift in self._images:
-            first, last = ((x - centres) / widths for x in unfold(start, end, sign, shift))
+        z = normal.quantile(np.maximum(shares, 1e-16))
+        values = self.values(self.centres[components] + self.widths[components] * z)
+        return values if self.missing is None else np.where(shares < 0, np.nan, values)
+
+    def cells_within(
+        self, components: Ints, uniforms: Floats, clauses: Clauses, which: Ints
+    ) -> Floats:
+        """One cell from each named component, given the clause that `which` names for it."""
+        assert isinstance(clauses, Ranges)
+        centres, widths = self.centres[components], self.widths[components]
+        gap = np.zeros(1) if self.missing is None else self.missing[components]
+        start, end = score_intervals(self.column, self.warp, clauses.low, clauses.high)
+        pieces = []
+        for image in self.images:
+            first, last = ((x[which] - centres) / widths for x in unfold(start, end, *image))
+            # An interval above the centre is mirrored below it, where small masses are precise.
             side = np.where(first > 0, -1, 1)
-            under = ndtr(np.minimum(side * first, side * last))
-            piece = ndtr(np.maximum(side * first, side * last)) - under
+            under, over = normal.cdf(side * first), normal.cdf(side * last)
+            pieces.append((side, np.minimum(under, over), np.abs(over - under)))
+        # The ways to meet the clause are laid end to end: a missing cell, then each image.
+        absent = gap * clauses.missing[which]
+        left = uniforms * (absent + (1 - gap) * sum(piece for *_, piece in pieces)) - absent
+        left /= np.where(gap < 1, 1 - gap, 1)
+        sides, shares = np.full((2, len(components)), np.nan)
+        for side, under, piece in pieces:
             here = (left >= 0) & (piece > 0)
-            share = under + np.minimum(left / np.where(gap < 1, 1 - gap, 1), piece)
-            drawn = centres + widths * side * ndtri(np.clip(share, 1e-300, 1 - 1e-16))
-            scores = np.where(here, drawn, scores)
-            left = left - piece * (1 - gap)
-        return np.asarray(np.clip(self.values(scores), within.low[0], within.high[0]))
+            sides[here], shares[here] = side[here], (under + np.minimum(left, piece))[here]
+            left -= piece
+        values = self.values(centres + widths * sides * normal.quantile(shares))
+        low, high = clauses.low, clauses.high
+        if (column := self.column).step:
+            low, high = np.ceil(column.steps(low)), np.floor(column.steps(high))
+            low, high = column.grid(low), column.grid(high)
+        return np.asarray(np.clip(values, low[which], high[which]))
 
     @cached_property
     def twin(self) -> tuple[Floats, Floats]:
@@ -144,31 +168,12 @@ class Numeric:
             slope = self.warp.slopes(self.warp.values[:1])
             return self.warp.to_values(self.centres), (self.widths / slope) ** 2
         means, variances = np.empty((2, len(self)))
-        for part in blocks(len(self), 4096):
-            values = self.values(self.centres[part, None] + self.widths[part, None] * _NODES)
+        nodes = normal.quantile((np.arange(_NODES) + 0.5) / _NODES)
+        nodes /= nodes.std()
+        for part in blocks(len(self), 512):
+            values = self.values(self.centres[part, None] + self.widths[part, None] * nodes)
             means[part], variances[part] = values.mean(axis=1), values.var(axis=1)
         return means, variances
-
-    def cdf_integrals(self, low: float, high: float) -> Floats:
-        """For each component, the integral from low to high of P(warp's value <= x | present)."""
-        z, x = self.warp.corners
-        inner = (x > low) & (x < high)
-        first = self.warp.to_scores(np.array([low]), "right")
-        last = self.warp.to_scores(np.array([high]), "left")
-        scores, values = np.r_[first, z[inner], last], np.r_[low, x[inner], high]
-        run = np.diff(scores)
-        slopes = np.divide(np.diff(values), run, out=np.zeros(len(run)), where=run > 0)
-        total = np.zeros(len(self))
-        floor = np.array([self.warp.limits[0]])
-        for sign, shift in self._images:
-            area = normal.cdf_integral(sign * scores + shift, self.centres, self.widths)
-            base = ndtr((sign * floor + shift - self.centres) / self.widths)
-            total += slopes @ np.diff(area, axis=0) - sign * base * (high - low)
-        return total
-
-    @cached_property
-    def _images(self) -> list[tuple[float, float]]:
-        return self.warp.images(*self.reach) if any(self.warp.mirrored) else [(1.0, 0.0)]
 
     def _present(self, matrix: Floats) -> Floats:
         if self.missing is not None:
@@ -178,7 +183,7 @@ class Numeric:
     def _folded(
         self, measure: Callable[..., Floats], add: np.ufunc, start: Floats, end: Floats
     ) -> Floats:
-        images = (unfold(start, end, sign, shift) for sign, shift in self._images)
+        images = (unfold(start, end, sign, shift) for sign, shift in self.images)
         return reduce(add, (measure(*image, self.centres, self.widths) for image in images))
 
     def _at(
@@ -191,7 +196,7 @@ class Numeric:
         if (wide := start < end).any():
             parts.append((wide, self._folded(mass, add, start[wide], end[wide])))
         if not wide.all():
-            images = (sign * start[~wide] + shift for sign, shift in self._images)
+            images = (sign * start[~wide] + shift for sign, shift in self.images)
             parts.append(
                 (~wide, reduce(add, (density(z, self.centres, self.widths) for z in images)))
             )
@@ -234,13 +239,9 @@ def cell_scores(column: Column, warp: Warp, cells: Floats) -> tuple[Floats, Floa
     start, end = score_intervals(column, warp, cells, cells)
     if column.step:
         return start, end, np.where(start < end, 1 / column.step, 0.0)
-    atom = _is_atom(warp, cells)
+    atom = np.isin(cells, warp.atoms)
     possible = (cells >= column.low) & (cells <= column.high) & np.isfinite(cells)
     cells = np.where(possible, cells, warp.values[0])
     point = np.nan_to_num(warp.to_scores(cells, "right"))
     scale = np.where(atom, 1.0, warp.slopes(cells)) * possible
     return np.where(atom, start, point), np.where(atom, end, point), scale
-
-
-def _is_atom(warp: Warp, cells: Floats) -> Bools:
-    return np.isin(cells, warp.values[1:][np.diff(warp.values) == 0])

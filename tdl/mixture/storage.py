@@ -1,65 +1,66 @@
 """The model file: a signature, a version, a checksum, and one compressed stream.
 
-The stream is a line of JSON followed by the arrays that it implies. docs/file-format.md is the
-full description.
+docs/file-format.md is the full description.
 """
 
-import io
-import json
+import math
 import struct
 import zlib
+from collections.abc import Sequence
 from dataclasses import astuple
+from typing import NamedTuple
 
 import numpy as np
 
-from tdl.arrays import Floats
+from tdl.arrays import Floats, Ints
 from tdl.errors import ModelFileError
-from tdl.mixture import header
+from tdl.mixture import header, prediction
 from tdl.mixture.about import About
 from tdl.mixture.categorical import Categorical
 from tdl.mixture.components import Components, Factor, Mixture
 from tdl.mixture.grain import Grain
 from tdl.mixture.numeric import Numeric
+from tdl.mixture.packing import Unpacker, pack, require
 
 SIGNATURE = b"TDLM"
 VERSION = 1
-MOST_BYTES = 2**31
 _PREFIX = struct.Struct("<4sHI")
+_LARGEST = 1e150
+# How many times the components may stretch over the space between two mirrors.
+_MOST_FOLDS = 200
+_INVALID = (ValueError, TypeError, LookupError, ArithmeticError, RecursionError, zlib.error)
+
+
+class _Parameters(NamedTuple):
+    """`widths` and `centres` have a line for each numeric column, and `gaps` for each with gaps."""
+
+    weights: Floats
+    widths: Floats
+    centres: Floats
+    masses: Sequence[Floats]
+    gaps: Sequence[Floats]
 
 
 def to_bytes(mixture: Mixture, about: About) -> bytes:
-    grain, factors = mixture.grain, mixture.components.factors
+    grain, factors, count = mixture.grain, mixture.components.factors, len(mixture.weights)
     numeric = [factor for factor in factors if isinstance(factor, Numeric)]
     categorical = [factor for factor in factors if isinstance(factor, Categorical)]
-    widths = np.array([factor.widths for factor in numeric])
-    centres = np.array([factor.centres for factor in numeric])
-    gaps = [factor.missing for factor in numeric if factor.missing is not None]
-    masses = [factor.masses for factor in categorical]
-    arrays: list[list[np.ndarray]] = [[mixture.weights], [widths], [centres], [*masses, *gaps]]
-    if grain is not None:
-        masses += [np.array([1 - gap, gap]) for gap in gaps]
-        arrays = [
-            [np.diff(grain.weight_codes(mixture.weights), prepend=0)],
-            [grain.width_codes(widths)],
-            [grain.centre_codes(centres, widths)],
-            [grain.mass_codes(table) for table in masses],
-        ]
-    arrays.append([factor.index for factor in categorical if factor.index is not None])
-    described = {
-        **about.to_json(),
-        "components": len(mixture.weights),
-        "grain": grain and astuple(grain),
-        "columns": [header.describe(factor) for factor in factors],
-    }
-    line = json.dumps(described, separators=(",", ":"), ensure_ascii=False).encode() + b"\n"
-    pieces = [line, *(plane for group in arrays for plane in _planes(group))]
-    squeezer = zlib.compressobj(9 if sum(map(len, pieces)) < 2**17 else 1, wbits=-15, memLevel=9)
-    # Each piece ends a block, so that it gets a code table of its own.
-    body = b"".join(
-        squeezer.compress(piece) + (squeezer.flush(zlib.Z_BLOCK) if len(piece) > 64 else b"")
-        for piece in pieces
+    own = _Parameters(
+        mixture.weights,
+        np.array([factor.widths for factor in numeric], float).reshape(-1, count),
+        np.array([factor.centres for factor in numeric], float).reshape(-1, count),
+        [factor.masses for factor in categorical],
+        [factor.missing for factor in numeric if factor.missing is not None],
     )
-    body += squeezer.flush()
+    groups: Sequence[Sequence[np.ndarray]] = (
+        [[own.weights], [own.widths], [own.centres], [*own.masses, *own.gaps]]
+        if grain is None
+        else _codes(own, grain)
+    )
+    entries, knots = header.describe(factors)
+    described = {"components": count, "grain": grain and astuple(grain), "columns": entries}
+    indexes = [factor.index for factor in categorical if factor.index is not None]
+    body = pack(about.to_json() | described, [*knots, *groups, indexes])
     return _PREFIX.pack(SIGNATURE, VERSION, zlib.crc32(body)) + body
 
 
@@ -78,98 +79,107 @@ def from_bytes(content: bytes, name: str) -> tuple[Mixture, About]:
         raise damaged
     try:
         with np.errstate(all="raise", under="ignore"):
-            return _read(io.BytesIO(zlib.decompressobj(wbits=-15).decompress(body, MOST_BYTES)))
-    except (
-        ValueError,
-        TypeError,
-        LookupError,
-        ArithmeticError,
-        RecursionError,
-        zlib.error,
-    ) as error:
+            return _read(Unpacker(body))
+    except _INVALID as error:
         raise ModelFileError(f"{name} is not a valid model: {error}") from error
 
 
-def _planes(arrays: list[np.ndarray]) -> list[bytes]:
-    """A byte for the item size (0 for float64), then every item's first byte, second, and so on."""
-    flat = np.concatenate([np.empty(0, np.int64), *(array.ravel() for array in arrays)])
-    if flat.dtype.kind == "f":
-        size, words = 0, flat.astype("<f8")
+def _read(source: Unpacker) -> tuple[Mixture, About]:
+    described = source.header
+    count, entries = int(described["components"]), header.read(described["columns"], source)
+    require(count > 0 and bool(entries), "it is empty")
+    numeric = [column for column, warp, _ in entries if warp]
+    shapes = [(len(c.levels) + c.gaps, palette or count) for c, w, palette in entries if not w]
+    gaps, grain = sum(column.gaps for column in numeric), _grain(described["grain"])
+    if grain is None:
+        own = _read_floats(source, (len(numeric), count), shapes, gaps)
     else:
-        words = ((flat << 1) ^ (flat >> 63)).astype("<u8")
-        size = max(1, -(-int(words.max(initial=0)).bit_length() // 8))
-    octets = words.view(np.uint8).reshape(-1, 8)
-    return [bytes([size]), *(octets[:, place].tobytes() for place in range(size or 8))]
+        own = _read_codes(source, (len(numeric), count), shapes, gaps, grain)
+    indexes = source.group([(count,) for entry in entries if entry.palette], whole=True)
+    source.finish()
+    shares = [own.weights, *own.masses, *(np.array([gap, 1 - gap]) for gap in own.gaps)]
+    require(all(map(_are_shares, shares)), "its shares do not add to 1")
+    require((np.abs(own.centres) < _LARGEST).all(), "a centre is out of range")
+    require(((own.widths > 1 / _LARGEST) & (own.widths < _LARGEST)).all(), "a width is wrong")
+    components = Components(_factors(entries, own, indexes))
+    return Mixture(components, own.weights, grain), About.from_json(described, components.columns)
 
 
-def _arrays(stream: io.BytesIO, shapes: list[tuple[int, ...]]) -> list[np.ndarray]:
-    size = stream.read(1)[0]
-    ends = np.cumsum([0, *(np.prod(shape, dtype=object) for shape in shapes)])
-    planes = np.frombuffer(stream.read(int(ends[-1]) * (size or 8)), np.uint8)
-    planes = planes.reshape(size or 8, int(ends[-1]))
-    octets = np.zeros((planes.shape[1], 8), np.uint8)
-    octets[:, : len(planes)] = planes.T
-    flat = octets.view("<f8" if size == 0 else "<i8").ravel()
-    if size:
-        flat = (flat >> 1) ^ -(flat & 1)
+def _grain(saved: Sequence[float] | None) -> Grain | None:
+    if saved is None:
+        return None
+    require(all(0 < number < math.inf for number in saved), "its grain is not positive")
+    centre, width, mass, weight = saved
+    return Grain(centre, width, mass, int(weight))
+
+
+def _codes(own: _Parameters, grain: Grain) -> list[list[Ints]]:
+    ones = np.ones(own.widths.shape)
+    of_widths, widths = prediction.split(grain.width_codes(own.widths), ones)
+    codes = grain.centre_codes(own.centres, own.widths)
+    of_centres, centres = prediction.split(codes, grain.centres(np.ones_like(codes), own.widths))
+    tables = [*own.masses, *(np.array([1 - gap, gap]) for gap in own.gaps)]
     return [
-        flat[start:end].reshape(shape)
-        for start, end, shape in zip(ends, ends[1:], shapes, strict=False)
+        [np.diff(grain.weight_codes(own.weights), prepend=0)],
+        [*of_widths, *of_centres],
+        [widths],
+        [centres],
+        [grain.mass_codes(table) for table in tables],
     ]
 
 
-def _read(stream: io.BytesIO) -> tuple[Mixture, About]:
-    about = dict(json.loads(stream.readline()))
-    count = int(about.pop("components"))
-    grain = Grain(*codes) if (codes := about.pop("grain")) else None
-    entries = [header.read(entry) for entry in about.pop("columns")]
-    numeric = [entry for entry in entries if entry.warp]
-    categorical = [entry for entry in entries if not entry.warp]
-    header.require(count > 0 and bool(entries), "it is empty")
-    (weights,) = _arrays(stream, [(count,)])
-    (widths,), (centres,) = (_arrays(stream, [(len(numeric), count)]) for _ in range(2))
-    shapes: list[tuple[int, ...]] = [
-        (len(entry.column.levels) + entry.column.gaps, entry.palette or count)
-        for entry in categorical
-    ]
-    shapes += [(2 if grain else 1, count) for entry in numeric if entry.column.gaps]
-    masses = _arrays(stream, shapes)
-    indexes = iter(_arrays(stream, [(count,) for entry in categorical if entry.palette]))
-    if grain is not None:
-        weights = np.cumsum(weights).astype(float) ** 2
-        weights /= weights.sum()
-        widths = grain.widths(widths)
-        centres = grain.centres(centres, widths)
-        masses = [grain.masses(table) for table in masses]
-    header.require(
-        _are_shares(weights) and all(map(_are_shares, masses[: len(categorical)])),
-        "its shares do not add to 1",
+def _read_codes(
+    source: Unpacker, shape: tuple[int, int], tables: list[tuple[int, int]], gaps: int, grain: Grain
+) -> _Parameters:
+    lines, count = shape
+    (rises,) = source.group([(count,)], whole=True)
+    weights = np.cumsum(rises).astype(float) ** 2
+    sizes = [(size,) for size in prediction.coefficient_counts(lines)]
+    coefficients = source.group(2 * sizes, whole=True)
+    (codes,) = source.group([shape], whole=True)
+    widths = grain.widths(prediction.join(coefficients[:lines], codes, np.ones(shape)))
+    (codes,) = source.group([shape], whole=True)
+    codes = prediction.join(coefficients[lines:], codes, grain.centres(np.ones_like(codes), widths))
+    masses = list(map(grain.masses, source.group(tables + [(2, count)] * gaps, whole=True)))
+    return _Parameters(
+        weights / weights.sum(),
+        widths,
+        grain.centres(codes, widths),
+        masses[: len(tables)],
+        [pair[1] for pair in masses[len(tables) :]],
     )
-    header.require(
-        bool(
-            (np.abs(centres) < 1e150).all() and (widths > 1e-150).all() and (widths < 1e150).all()
-        ),
-        "a centre or width is out of range",
+
+
+def _read_floats(
+    source: Unpacker, shape: tuple[int, int], tables: list[tuple[int, int]], gaps: int
+) -> _Parameters:
+    (weights,), (widths,), (centres,) = (
+        source.group([own], whole=False) for own in (shape[1:], shape, shape)
     )
-    tables, gaps = iter(masses), iter(masses[len(categorical) :])
-    gaussians = zip(centres.astype(float), widths.astype(float), strict=True)
+    masses = source.group([*tables, *[shape[1:]] * gaps], whole=False)
+    return _Parameters(weights, widths, centres, masses[: len(tables)], masses[len(tables) :])
+
+
+def _factors(
+    entries: Sequence[header.Entry], own: _Parameters, indexes: Sequence[Ints]
+) -> tuple[Factor, ...]:
+    gaussians = zip(own.centres, own.widths, strict=True)
+    masses, gaps, indexed = iter(own.masses), iter(own.gaps), iter(indexes)
     factors: list[Factor] = []
     for column, warp, palette in entries:
         if warp is None:
-            index = next(indexes) if palette else None
-            header.require(
-                index is None
-                or bool(np.isin(index, range(palette)).all() and index.dtype.kind == "i"),
-                "an index is out of range",
-            )
-            factors.append(Categorical(column, next(tables), index))
-        else:
-            gap = next(gaps)[-1] if column.gaps else None
-            header.require(
-                gap is None or _are_shares(np.array([gap, 1 - gap])), "a share is out of range"
-            )
-            factors.append(Numeric(column, warp, *next(gaussians), gap))
-    return Mixture(Components(tuple(factors)), weights.astype(float), grain), About.from_json(about)
+            index = next(indexed) if palette else None
+            known = index is None or ((index >= 0) & (index < palette)).all()
+            require(known, "an index is out of range")
+            factors.append(Categorical(column, next(masses), index))
+            continue
+        factor = Numeric(column, warp, *next(gaussians), next(gaps) if column.gaps else None)
+        if all(warp.mirrored):
+            folds = np.ptp([*factor.reach, *warp.limits]) / np.ptp(warp.limits)
+            require(folds <= _MOST_FOLDS, "a component is far wider than its column")
+        require(np.isfinite(factor.values(np.array(factor.span))).all(), "a value is out of range")
+        factors.append(factor)
+    return tuple(factors)
 
 
 def _are_shares(masses: Floats) -> bool:

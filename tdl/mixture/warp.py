@@ -12,6 +12,7 @@ from typing import Literal
 import numpy as np
 
 from tdl.arrays import Floats
+from tdl.mixture import normal
 
 PIECES = 16
 
@@ -71,9 +72,7 @@ class Warp:
         elif self.mirrored[1]:
             scores = high - np.abs(high - scores)
         z, x = self.corners
-        under = np.minimum(scores - z[0], 0) * ((x[1] - x[0]) / (z[1] - z[0]))
-        over = np.maximum(scores - z[-1], 0) * ((x[-1] - x[-2]) / (z[-1] - z[-2]))
-        return np.asarray(np.interp(scores, z, x) + under + over)
+        return along(z, x, scores)[0]
 
     def to_scores(self, values: Floats, side: Literal["left", "right"]) -> Floats:
         """The first (left) or last (right) folded score of each value; they differ at an atom."""
@@ -89,9 +88,12 @@ class Warp:
     def slopes(self, values: Floats) -> Floats:
         """Score per unit of value, at values that are not atoms."""
         z, x = self.corners
-        piece = self._piece(values, "right")
-        rise = x[piece + 1] - x[piece]
-        return np.asarray((z[piece + 1] - z[piece]) / np.where(rise > 0, rise, np.inf))
+        return along(x, z, values)[1]
+
+    @cached_property
+    def atoms(self) -> Floats:
+        """The values of the flat stretches."""
+        return np.asarray(self.values[1:][np.diff(self.values) == 0])
 
     def images(self, start: float, end: float) -> list[tuple[float, float]]:
         """Each (sign, shift) that carries folded scores to unfolded ones within start..end."""
@@ -109,7 +111,22 @@ class Warp:
 
     def _piece(self, values: Floats, side: Literal["left", "right"]) -> np.ndarray:
         x = self.corners[1]
-        return np.asarray(np.clip(np.searchsorted(x, values, side) - 1, 0, len(x) - 2))
+        return np.asarray(np.searchsorted(x[1:-1], values, side))
+
+
+def along(knots: Floats, heights: Floats, points: Floats) -> tuple[Floats, Floats]:
+    """The height and slope at each point of a broken line. An upright piece has slope 0."""
+    run = np.diff(knots)
+    slopes = np.diff(heights) / np.where(run > 0, run, np.inf)
+    if normal.worth_compiling(min(4 * points.size, 1e6)):
+        from tdl.mixture import kernels
+
+        out = np.empty((2, *points.shape))
+        flat = np.require(points, float, ["C", "W"]).ravel()
+        kernels.along(knots, heights, slopes, flat, out.reshape(2, -1))
+        return out[0], out[1]
+    piece = np.searchsorted(knots[1:-1], points, "right")
+    return heights[piece] + (points - knots[piece]) * slopes[piece], slopes[piece]
 
 
 def unfold(low: Floats, high: Floats, sign: float, shift: float) -> tuple[Floats, Floats]:
