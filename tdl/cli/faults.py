@@ -18,7 +18,7 @@ from tdl.cli.streams import tell
 from tdl.errors import TdlError, TdlWarning
 
 # After Ctrl-C, native code that does not return to Python within this long is abandoned.
-_GRACE_SECONDS = 2.0
+GRACE_SECONDS = 2.0
 
 
 class GuardedGroup(click.Group):
@@ -106,7 +106,7 @@ def _interruptible() -> Iterator[threading.Event]:
             while received := signals.recv(16):
                 if signal.SIGINT in received:
                     interrupted.set()
-                    time.sleep(_GRACE_SECONDS)
+                    time.sleep(GRACE_SECONDS)
                     with suppress(OSError):
                         # The progress bar may have hidden the cursor.
                         os.write(2, b"\x1b[?25h\n" * os.isatty(2))

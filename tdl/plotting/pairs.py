@@ -89,7 +89,9 @@ def _heat_map(axes: Axes, masses: Floats) -> None:
     for (x, y), mass in np.ndenumerate(masses) if masses.size <= _LABELLED_CELLS else ():
         if mass >= 5e-4:
             colour = "white" if mass > 0.7 * masses.max() else INK
-            axes.text(x, y, percent(mass), ha="center", va="center", color=colour, fontsize=8)
+            axes.text(
+                x, y, percent(float(mass)), ha="center", va="center", color=colour, fontsize=8
+            )
 
 
 def _dots(axes: Axes, across: Cells, up: Cells, rows: Floats) -> None:

@@ -1,8 +1,9 @@
 """One column: a curve over its histogram, or bars."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
 from tdl.arrays import Floats
 from tdl.asking.view import View
@@ -29,7 +30,12 @@ def draw_single(
     unseen = ((missing, 5e-4, "missing"), (1 - missing - masses.sum(), 3e-3, outside))
     remark(axes, [f"{percent(share)} {what}" for share, least, what in unseen if share > least])
     if legend and len(axes.get_legend_handles_labels()[0]) > 1:
-        axes.legend(frameon=False, fontsize=8.5, labelcolor=INK)
+        above: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0.1, 1), "ncols": 2}
+        axes.legend(**above, frameon=False, fontsize=8.5, labelcolor=INK, borderaxespad=0)
+
+
+def _as_percent(share: float, place: int) -> str:
+    return f"{100 * share:.3g}%"
 
 
 def _bars(axes: Axes, cells: Cells, masses: Floats, shares: Floats | None) -> None:
@@ -40,7 +46,7 @@ def _bars(axes: Axes, cells: Cells, masses: Floats, shares: Floats | None) -> No
     axes.set_yticks(places, [label(name, 20) for name in cells.names])
     axes.tick_params("y", length=0, labelsize=9 if len(cells) <= 12 else 7)
     axes.set_ylim(max(len(cells), 2) - 0.4, -0.6)
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_formatter(_as_percent)
     axes.set_xlabel(label(cells.column.name))
 
 
@@ -117,7 +123,7 @@ def _stems(axes: Axes, atoms: Floats, masses: Floats) -> None:
     twin.vlines(atoms, 0, masses, color=ATOM, lw=1.6)
     twin.plot(atoms, masses, "o", color=ATOM, ms=4.5)
     twin.set_ylim(0, max(1.15 * masses.max(), 0.1))
-    twin.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    twin.yaxis.set_major_formatter(_as_percent)
     twin.locator_params(axis="y", nbins=4)
     twin.tick_params(colors=ATOM, labelsize=9)
     twin.set_ylabel("mass at one value", color=ATOM, fontsize=9)

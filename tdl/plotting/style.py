@@ -55,9 +55,7 @@ def label(text: str, width: int = 40) -> str:
 
 
 def percent(share: float) -> str:
-    return (
-        f"{share:.0%}" if 0.095 <= share < 0.995 else f"{100 * share:.2g}%".replace("1e+02", "100")
-    )
+    return f"{share:.0%}" if share >= 0.1 else f"{100 * share:.2g}%"
 
 
 def remark(axes: Axes, remarks: list[str]) -> None:

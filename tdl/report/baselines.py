@@ -62,7 +62,7 @@ def _histogram(table: Table, position: int, bins: int) -> Factor:
     if not column.numeric:
         codes = np.nan_to_num(cells, nan=len(column.levels)).astype(int)
         masses = np.bincount(codes, shares, len(column.levels) + column.gaps)
-        return Categorical(column, masses[:, None])
+        return Categorical(column, masses[:, None].astype(float))
     gaps = np.isnan(cells)
     missing = np.array([min(shares[gaps].sum(), 1.0)]) if column.gaps else None
     levels = (np.arange(bins + 1) + 0.5) / (bins + 1)

@@ -105,7 +105,7 @@ def _anchored_deviation(table: Table, functions: Functions, standardised: int) -
     # Anchors are drawn among the rows that have a value, which is a tilt too.
     present = ~np.isnan(table.values[:, list(functions.needs(table.columns))])
     if isinstance(functions, Halfspaces):
-        present = present.all(axis=1, keepdims=True)
+        present = np.asarray(present.all(axis=1, keepdims=True))
     shares = present.mean(axis=0)
     gaps = -anchors * math.log(shares[shares > 0].min(initial=1.0))
     # The inequality's free parameter must not depend on the rows, so it suits `fixed` alone.

@@ -1,22 +1,23 @@
 """Each `known` fact before and after the fit, and what meeting them cost."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, cast
 
 import numpy as np
 
-from tdl.arrays import Floats
+from tdl.arrays import Bools
 from tdl.asking.binding import Form
 from tdl.asking.view import View
 from tdl.data.table import Table
 from tdl.fitting.fit import Fit
 from tdl.fitting.known import Known
 from tdl.mixture import formulas
-from tdl.mixture.events import Events
 from tdl.mixture.formulas import Formula
 from tdl.report.measuring import effective_rows
+
+_CACHED_TERMS = 256
 
 
 def describe_facts(fit: Fit) -> list[dict[str, Any]]:
@@ -26,12 +27,11 @@ def describe_facts(fit: Fit) -> list[dict[str, Any]]:
         fit.plan.known,
         key=lambda k: (k.fact.span.source != spec.source, k.fact.span.source, k.fact.span.line),
     )
-    before, after = np.empty((2, len(known)))
+    sample, after = _Sample(table), np.empty(len(known))
     shares: defaultdict[Formula, list[int]] = defaultdict(list)
     whole = View(replace(fit.mixture), tuple(range(len(table.columns))))
     for place, each in enumerate(known):
         if isinstance(each.subject, Form):
-            before[place] = _statistic(table, each, each.subject)
             view = replace(whole, condition=each.condition)
             after[place] = view.statistic(each.subject, each.fact.query.level)[0]
         else:
@@ -39,14 +39,13 @@ def describe_facts(fit: Fit) -> list[dict[str, Any]]:
     for condition, places in shares.items():
         events = [cast(Formula, known[place].subject) for place in places]
         units = np.array([known[place].unit for place in places])
-        before[places] = units * _shares(table, events, condition)
         after[places] = units * replace(whole, condition=condition).probabilities(events)[0]
     return [
         {
             "query": each.fact.query.text,
             "target": each.fact.value,
             "within": each.tolerance(),
-            "before": before[place],
+            "before": sample.value(each),
             "after": after[place],
         }
         for place, each in enumerate(known)
@@ -64,20 +63,28 @@ def effective_sample_size(fit: Fit) -> float | None:
     return effective_rows(table) / float(weights @ (weights / fit.basis.start))
 
 
-def _shares(table: Table, events: Sequence[Formula], condition: Formula) -> Floats:
-    inside = formulas.holds(condition, table.values)
-    if not inside.any():
-        return np.full(len(events), np.nan)
-    weights = None if table.weights is None else table.weights[inside]
-    totals = Events(events, table.columns).totals(table.values[inside], weights)
-    return np.asarray(totals / (inside.sum() if weights is None else weights.sum()))
+class _Sample:
+    """The rows' own answers. Many totals share a few terms, so each term is tested once."""
 
+    def __init__(self, table: Table) -> None:
+        self._values, self._shares = table.values, table.shares
+        self._holds = lru_cache(_CACHED_TERMS)(lambda term: formulas.holds(term, table.values))
 
-def _statistic(table: Table, known: Known, form: Form) -> float:
-    inside = formulas.holds(known.condition, table.values)
-    if not inside.any():
-        return np.nan
-    values, shares = form.evaluate(table.values[inside]), table.shares[inside]
-    if (level := known.fact.query.level) is None:
-        return float(np.average(values, weights=shares))
-    return float(np.quantile(values, level, weights=shares, method="inverted_cdf"))
+    def value(self, known: Known) -> float:
+        """NaN if no row meets the fact's condition."""
+        inside = self._inside(known.condition)
+        if not inside.any():
+            return np.nan
+        if not isinstance(known.subject, Form):
+            both = inside & self._inside(known.subject)
+            return known.unit * float(self._shares.sum(where=both) / self._shares.sum(where=inside))
+        values, shares = known.subject.evaluate(self._values[inside]), self._shares[inside]
+        if (level := known.fact.query.level) is None:
+            return float(np.average(values, weights=shares))
+        return float(np.quantile(values, level, weights=shares, method="inverted_cdf"))
+
+    def _inside(self, event: Formula) -> Bools:
+        inside = np.ones(len(self._values), bool)
+        for term in formulas.terms(event):
+            inside &= self._holds(term)
+        return inside

@@ -17,11 +17,11 @@ from tdl.threads import in_parallel
 
 # Functions times components, past which a cloud of points is cheaper than a closed form.
 EXACT_ENTRIES = 20_000_000
-LEAST_POINTS, MOST_POINTS = 2**12, 2**19
+LEAST_POINTS, MOST_POINTS = 2**13, 2**19
 # Functions times points, for the classes with compiled counts and for the rest.
 _COMPILED_ENTRIES, _GENERAL_ENTRIES = 1.1e9, 7e7
 # An integration error is three standard errors. At this share of the measured error, it
-# inflates that by about 2%.
+# shifts that by a few percent at most.
 _TOLERATED = 0.6
 _SPREAD_ROWS = 1000
 

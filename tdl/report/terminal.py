@@ -69,7 +69,7 @@ def _fit(report: Report) -> list[str]:
     lines = [
         _size(report) + ", holds real rows as centres" * report["holds_rows"],
         "; ".join(wording.problem_lines(report)),
-        f"{report['status']} weights for these components: objective "
+        f"{report['status']} weights: objective "
         f"{number(report['objective'], 6)}, gap {number(report['gap'], 2)}, "
         f"by {report['backend']}; {report['seconds']['total']:.1f} s",
     ]

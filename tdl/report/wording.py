@@ -60,7 +60,9 @@ def verdicts(report: Report) -> list[str]:
             if name in entry.get("beaten_by", ())
         ]
         if wins:
-            sentences.append(f"baseline wins: {name} ({detail}), on {', '.join(wins)}")
+            sentences.append(
+                f"baseline wins against the table: {name} ({detail}), on {', '.join(wins)}"
+            )
     if report["baselines"] and not sentences:
         return [f"no baseline of this size wins ({', '.join(report['baselines'])})"]
     return sentences
