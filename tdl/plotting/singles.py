@@ -34,7 +34,7 @@ def draw_single(
         axes.legend(**above, frameon=False, fontsize=8.5, labelcolor=INK, borderaxespad=0)
 
 
-def _as_percent(share: float, place: int) -> str:
+def _as_percent(share: float, place: float) -> str:
     return f"{100 * share:.3g}%"
 
 
