@@ -102,7 +102,7 @@ class Boxes(Functions):
             return super().totals(values, weights)
         from tdl.mixture import counting
 
-        layout, positions = self._layout, list(self.clauses)
+        (rank, layout), positions = self._layout, list(self.clauses)
 
         def count(run: slice) -> Floats:
             total = np.zeros(self.count)
@@ -118,7 +118,7 @@ class Boxes(Functions):
                 counting.box_totals(ordered, order, subsets, *layout, total)
             return total
 
-        return self.united(summed(count, len(values), 4 * counting.BLOCK_ROWS))
+        return self.united(summed(count, len(values), 4 * counting.BLOCK_ROWS)[rank])
 
     def describe(self, index: int, columns: Sequence[Column]) -> str:
         boxes = [index] if self.starts is None else range(*self.starts[index : index + 2])
@@ -141,25 +141,31 @@ class Boxes(Functions):
         return blocks(self.count, max(2, 400_000 // components))
 
     @cached_property
-    def _layout(self) -> tuple[Floats, Ints, Ints, Ints, Ints]:
-        """The arrays of `counting.box_totals` that describe the boxes."""
+    def _layout(self) -> tuple[Ints, tuple[Floats, Ints, Ints, Ints, Ints]]:
+        """Each box's place in the order of counting, and the arrays of `counting.box_totals`.
+
+        Boxes of one shape are counted together: they branch alike, and read the same sets.
+        """
+        shapes = np.zeros((2, self.count))
         edges, clause_of, index_of = [], [], []
         clause_count = edge_count = 0
-        for column in self.clauses.values():
+        for number, column in enumerate(self.clauses.values()):
             clause, edge = column.edges()
+            shapes[0, column.box] += np.bincount(clause, minlength=len(column.box)) * 0.3**number
+            shapes[1, column.box] += 0.5**number
             distinct, index = np.unique(edge, return_inverse=True)
             edges.append(distinct)
             clause_of.append(clause + clause_count)
             index_of.append(index + edge_count)
             clause_count += len(column.box)
             edge_count += len(distinct)
-        box_clauses, order = grouped(
-            np.concatenate([c.box for c in self.clauses.values()]), self.count
-        )
+        rank = np.argsort(np.lexsort(shapes))
+        owners = rank[np.concatenate([column.box for column in self.clauses.values()])]
+        box_clauses, order = grouped(owners, self.count)
         clause_edges, order = grouped(np.argsort(order)[np.concatenate(clause_of)], clause_count)
         column_edges = np.cumsum([0, *map(len, edges)])
         index = np.concatenate(index_of)[order].astype(np.uint32)
-        return np.concatenate(edges), column_edges, box_clauses, clause_edges, index
+        return rank, (np.concatenate(edges), column_edges, box_clauses, clause_edges, index)
 
 
 def _scale_lines(matrix: Floats, lines: Ints, factors: Floats) -> None:

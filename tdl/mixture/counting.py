@@ -1,21 +1,31 @@
 """Compiled loops that count rows in boxes and halfspaces. Importing this module loads numba."""
 
-from typing import Any
-
 import numpy as np
 
 from tdl.arrays import Floats, Ints
+from tdl.mixture import bits
 from tdl.mixture.kernels import RUN, compiled, inlined
 
+BLOCK_ROWS = 64 * bits.WORDS
+# Boxes whose sets of rows are weighed together, so that the weights stay in the cache.
+_WEIGHED = 1024
 
-@inlined
+
+@compiled
 def _project(points: Floats, start: int, direction: Floats, out: Floats) -> None:
+    """Four columns to a pass, because storing the sums costs more than adding."""
+    last = len(points) - 1
     for i in range(len(out)):
         out[i] = 0.0
-    for j in range(len(points)):
-        column, coefficient = points[j, start:], direction[j]
+    for j in range(0, len(points), 4):
+        w, x = points[j, start:], points[min(j + 1, last), start:]
+        y, z = points[min(j + 2, last), start:], points[min(j + 3, last), start:]
+        a = direction[j]
+        b = direction[j + 1] if j + 1 <= last else 0.0
+        c = direction[j + 2] if j + 2 <= last else 0.0
+        d = direction[j + 3] if j + 3 <= last else 0.0
         for i in range(len(out)):
-            out[i] += coefficient * column[i]
+            out[i] += a * w[i] + b * x[i] + c * y[i] + d * z[i]
 
 
 @compiled
@@ -71,18 +81,16 @@ def halfspace_bins(
                 bins[f] += weight[i]
 
 
-WORDS = 16
-BLOCK_ROWS = 64 * WORDS
-
-
 @inlined
-def _ones(word: Any) -> Any:
-    """The set bits of a word, in a form that the compiler turns into one instruction."""
-    word = word - ((word >> np.uint64(1)) & np.uint64(0x5555555555555555))
-    pairs = np.uint64(0x3333333333333333)
-    word = (word & pairs) + ((word >> np.uint64(2)) & pairs)
-    word = (word + (word >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
-    return (word * np.uint64(0x0101010101010101)) >> np.uint64(56)
+def _weigh(sets: Ints, byte_weights: Floats, out: Floats) -> None:
+    octets = sets.view(np.uint8)
+    for word in range(bits.WORDS):
+        own = byte_weights[8 * word :]
+        for b in range(len(out)):
+            total = 0.0
+            for place in range(8):
+                total += own[place, octets[b, 8 * word + place]]
+            out[b] += total
 
 
 @compiled
@@ -104,46 +112,46 @@ def box_totals(
     and otherwise holds the weight of every subset of each eight rows.
     """
     columns, rows = ordered.shape
-    sets = np.zeros((columns * (rows + 1), WORDS), np.uint64)
+    # Line 0 is the empty set and line 1 is every row. Lines start on the cache's own lines.
+    space = np.empty((min(columns * rows, len(edges)) + 3) * bits.WORDS, np.uint64)
+    skipped = np.int64(-np.int64(space.ctypes.data) % 64 // 8)
+    sets = space[skipped : skipped + len(space) - bits.WORDS].reshape(-1, bits.WORDS)
     under = np.empty(len(edges), np.uint32)
-    every = np.zeros(WORDS, np.uint64)
+    for w in range(bits.WORDS):
+        sets[0, w] = sets[1, w] = 0
     for i in range(rows):
-        every[i >> 6] |= np.uint64(1) << np.uint64(i & 63)
-    last = -1
+        sets[1, i >> 6] |= np.uint64(1) << np.uint64(i & 63)
+    last = 1
     for j in range(columns):
-        last += 1
-        i = 0
-        for e in range(column_edges[j], column_edges[j + 1]):
+        line = i = 0
+        e, end = np.int64(column_edges[j]), np.int64(column_edges[j + 1])
+        while e < end:
             if i < rows and ordered[j, i] <= edges[e]:
                 last += 1
-                for w in range(WORDS):
-                    sets[last, w] = sets[last - 1, w]
+                bits.store(sets, last, bits.load(sets, line))
+                line = last
                 while i < rows and ordered[j, i] <= edges[e]:
-                    sets[last, order[j, i] >> 6] |= np.uint64(1) << np.uint64(order[j, i] & 63)
+                    sets[line, order[j, i] >> 6] |= np.uint64(1) << np.uint64(order[j, i] & 63)
                     i += 1
-            under[e] = last
-    inside = np.empty(WORDS, np.uint64)
-    clause = np.empty(WORDS, np.uint64)
-    for b in range(len(out)):
-        for w in range(WORDS):
-            inside[w] = every[w]
-        for c in range(box_clauses[b], box_clauses[b + 1]):
-            for w in range(WORDS):
-                clause[w] = 0
-            for e in range(clause_edges[c], clause_edges[c + 1]):
-                line = under[edge_index[e]]
-                for w in range(WORDS):
-                    clause[w] ^= sets[line, w]
-            for w in range(WORDS):
-                inside[w] &= clause[w]
+            under[e] = line
+            e += 1
+            following = ordered[j, i] if i < rows else np.inf
+            while e < end and edges[np.uint64(e)] < following:
+                under[np.uint64(e)] = line
+                e += 1
+    held = np.empty((_WEIGHED, bits.WORDS), np.uint64)
+    for start in range(0, len(out), _WEIGHED):
+        totals, starts = out[start : start + _WEIGHED], box_clauses[start:]
+        for b in range(len(totals)):
+            inside = bits.load(sets, 1)
+            for c in range(starts[b], starts[b + 1]):
+                clause = bits.load(sets, 0)
+                for f in range(clause_edges[c], clause_edges[c + np.uint32(1)]):
+                    clause = bits.either(clause, bits.load(sets, under[edge_index[f]]))
+                inside = bits.both(inside, clause)
+            if len(byte_weights):
+                bits.store(held, b, inside)
+            else:
+                totals[b] += bits.size(inside)
         if len(byte_weights):
-            octets = inside.view(np.uint8)
-            total = 0.0
-            for w in range(8 * WORDS):
-                total += byte_weights[w, octets[w]]
-            out[b] += total
-        else:
-            count = np.uint64(0)
-            for w in range(WORDS):
-                count += _ones(inside[w])
-            out[b] += count
+            _weigh(held, byte_weights, totals)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
 import numpy as np
@@ -126,15 +126,32 @@ def along(knots: Floats, heights: Floats, slopes: Floats, points: Floats, out: F
             height[i] = heights[piece[i]] + (run[i] - knots[piece[i]]) * slopes[piece[i]]
 
 
-@compiled
-def gaussian_sums(
-    offsets: Floats, points: Floats, centres: Floats, sharpness: Floats, out: Floats
-) -> None:
-    """Add the sum over k of exp(-offset_k - |(point - centre_k) sharpness_k|^2) to each row.
+class Gaussians(NamedTuple):
+    """Component k's term is exp(-offset_k - |(point - centre_k) sharpness_k|^2).
 
-    Every matrix has a line for each column.
+    Each matrix has a line for each column. Column j also has the (sign, shift) mirror `images`
+    from starts[j] to starts[j + 1], which carry a point no nearer to any centre.
     """
-    exponent = np.empty(RUN)
+
+    offsets: Floats
+    centres: Floats
+    sharpness: Floats
+    starts: Ints
+    images: Floats
+
+
+@inlined
+def _echo(point: float, sign: float, shift: float, centre: float, sharp: float) -> Any:
+    """The density at a point's image, over that at the point."""
+    image = sign * point + shift
+    return _decay(abs((image - point) * sharp * ((image - centre) + (point - centre)) * sharp))
+
+
+@compiled
+def gaussian_sums(gaussians: Gaussians, points: Floats, out: Floats) -> None:
+    """Add the sum of the components' terms at each of the (columns, rows) points."""
+    offsets, centres, sharpness, starts, images = gaussians
+    exponent, gain, before = np.empty(RUN), np.ones(RUN), np.empty(RUN)
     for start in range(0, len(out), RUN):
         total = out[start : start + RUN]
         for k in range(len(offsets)):
@@ -153,24 +170,29 @@ def gaussian_sums(
                 for i in range(len(total)):
                     y, z = (run[i] - centre) * sharp, (other[i] - middle) * keen
                     exponent[i] += y * y + z * z
+            for j in range(len(points) if len(images) else 0):
+                run, centre, sharp = points[j, start:], centres[j, k], sharpness[j, k]
+                for m in range(starts[j], starts[j + 1]):
+                    sign, shift = images[m, 0], images[m, 1]
+                    if m == starts[j]:
+                        for i in range(len(total)):
+                            before[i] = gain[i]
+                    for i in range(len(total)):
+                        gain[i] += before[i] * _echo(run[i], sign, shift, centre, sharp)
             for i in range(len(total)):
-                total[i] += _decay(exponent[i])
+                total[i] += gain[i] * _decay(exponent[i])
+                gain[i] = 1.0
 
 
 @compiled
 def tabled_sums(
-    offsets: Floats,
-    points: Floats,
-    centres: Floats,
-    sharpness: Floats,
-    lines: Ints,
-    table: Floats,
-    out: Floats,
+    gaussians: Gaussians, points: Floats, lines: Ints, table: Floats, out: Floats
 ) -> None:
     """As `gaussian_sums`, with each term times the row's `lines` of the table.
 
     A point that is NaN is left out of the exponent. `lines` has an even number of lines.
     """
+    offsets, centres, sharpness, starts, images = gaussians
     count = len(offsets)
     terms, heights = np.empty(count), np.empty(count)
     for i in range(len(out)):
@@ -186,6 +208,16 @@ def tabled_sums(
                         terms[k] += z * z
             for k in range(count):
                 heights[k] = _decay(terms[k])
+            for j in range(len(points)):
+                point = points[j, i]
+                if starts[j] < starts[j + 1] and not math.isnan(point):
+                    for k in range(count):
+                        terms[k] = heights[k]
+                    for m in range(starts[j], starts[j + 1]):
+                        sign, shift = images[m, 0], images[m, 1]
+                        for k in range(count):
+                            echo = _echo(point, sign, shift, centres[j, k], sharpness[j, k])
+                            heights[k] += terms[k] * echo
         first, second = lines[0, i], lines[1, i]
         for k in range(count):
             terms[k] = heights[k] * table[first, k] * table[second, k]

@@ -224,8 +224,11 @@ def score_intervals(column: Column, warp: Warp, low: Floats, high: Floats) -> tu
         empty = (low >= high) | (low >= most) | (high <= least)
     else:
         empty = (low > high) | (low > most) | (high < least)
+        empty |= (low == high) & ~np.isin(low, warp.atoms)
+    # A real range runs up to the next float, so that no mass falls between it and its complement.
+    past = high if column.step else np.nextafter(high, np.inf)
     start = np.where(low <= least, warp.limits[0], warp.to_scores(low, "left"))
-    end = np.where(high >= most, warp.limits[1], warp.to_scores(high, "right"))
+    end = np.where(high >= most, warp.limits[1], warp.to_scores(past, "left"))
     empty |= start >= end
     return np.where(empty, 0.0, start), np.where(empty, 0.0, end)
 

@@ -1,6 +1,7 @@
 """The log density of a mixture at many rows."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,11 +19,15 @@ _ROWS = 2**17
 
 
 class _Lookup(NamedTuple):
-    """A column's `distinct` present cells, and each row's line: 0 if it has none of them."""
+    """A column's `distinct` present cells, and each row's line of their table.
+
+    Line 0 is for a missing cell, and the line after the distinct cells' is `ordinary`.
+    """
 
     factor: Factor
     distinct: Floats
     lines: Ints
+    ordinary: Floats | float = 1.0
 
 
 def log_density(mixture: Mixture, values: Floats) -> Floats:
@@ -52,67 +57,77 @@ def log_density_by_logs(mixture: Mixture, values: Floats) -> Floats:
 def _by_products(mixture: Mixture, values: Floats) -> Floats:
     """Sums of products in one compiled loop; not finite at a row where they leave the floats.
 
-    A cell whose density is one Gaussian's enters the exponent. Any other is looked up in a table.
+    A cell without mass of its own enters as a score. Any other is looked up in a table.
     """
     from tdl.mixture import kernels
 
     size, count = len(values), len(mixture.weights)
-    factors = mixture.components.factors
-    smooth = {p: f for p, f in enumerate(factors) if isinstance(f, Numeric) and _is_smooth(f)}
-    points, slopes = np.empty((len(smooth), size)), np.ones(size)
-    heights, lookups = np.log(mixture.weights), []
-    ordinary: dict[int, Floats] = {}
-    for position, factor in enumerate(factors):
-        cells = np.ascontiguousarray(values[:, position])
-        if position not in smooth:
+    heights, slopes = np.log(mixture.weights), np.ones(size)
+    reals, scores, lookups = [], [], []
+    for factor, strided in zip(mixture.components.factors, values.T, strict=True):
+        cells = np.ascontiguousarray(strided)
+        if not isinstance(factor, Numeric) or factor.column.step:
             lookups.append(_lookup(factor, cells))
             continue
-        own, scores = smooth[position], points[list(smooth).index(position)]
-        column, (z, x) = own.column, own.warp.corners
-        scores[:], slope = along(x, z, cells)
-        peaks = math.exp(-normal.LOG_ROOT_TWO_PI) / own.widths
-        peaks = peaks if own.missing is None else peaks * (1 - own.missing)
-        odd = ~((cells > column.low) & (cells < column.high))
-        if len(own.warp.atoms):
-            odd |= np.isin(cells, own.warp.atoms)
-        if odd.any():
-            scores[odd], slope[odd] = np.nan, 1
-            lookup = _lookup(factor, cells[odd])
-            lines = np.full(size, len(lookup.distinct) + 1)
-            lines[odd], ordinary[len(lookups)] = lookup.lines, peaks
-            lookups.append(lookup._replace(lines=lines))
-        else:
-            heights += np.log(peaks)
+        own, slope, lookup = _scored(factor, cells)
+        # A component is the same if its centre is folded, and then no image is nearer to it.
+        reals.append(replace(factor, centres=factor.warp.folded(factor.centres)))
+        scores.append(own)
         slopes *= slope
+        if lookup is None:
+            heights += np.log(_peaks(factor))
+        else:
+            lookups.append(lookup)
     if sum(len(lookup.distinct) for lookup in lookups) * count > _TABLE_ENTRIES and size > 1:
-        del points, lookups
+        del scores, lookups
         return np.concatenate([_by_products(mixture, half) for half in np.array_split(values, 2)])
-    table, table_lines = _table(lookups, ordinary, count, size)
-    centres = np.array([f.centres for f in smooth.values()]).reshape(-1, count)
-    sharpness = math.sqrt(0.5) / np.array([f.widths for f in smooth.values()]).reshape(-1, count)
-    offsets, sums = np.nan_to_num(heights.max() - heights, posinf=1e3), np.zeros(size)
-
-    gaussians, order = (centres, sharpness), np.arange(size)
-    if lookups and table.size > _CACHED_ENTRIES:
+    table, lines = _table(lookups, count, size)
+    images = [[image for image in factor.images if image != (1, 0)] for factor in reals]
+    gaussians = kernels.Gaussians(
+        offsets=heights.max() - heights,
+        centres=np.array([factor.centres for factor in reals]).reshape(-1, count),
+        sharpness=math.sqrt(0.5) / np.array([factor.widths for factor in reals]).reshape(-1, count),
+        starts=np.cumsum([0, *map(len, images)]),
+        images=np.array([image for own in images for image in own], float).reshape(-1, 2),
+    )
+    sums, order = np.empty(size), np.arange(size)
+    if table.size > _CACHED_ENTRIES:
         # Rows that share lines of the table are taken together, while those are in the cache.
         order = np.argsort(max(lookups, key=lambda lookup: len(lookup.distinct)).lines)
 
     def add(part: slice) -> None:
-        rows, own = order[part], np.zeros(part.stop - part.start)
+        rows, total = order[part], np.zeros(part.stop - part.start)
+        points = np.array([own[rows] for own in scores]).reshape(-1, len(rows))
         if lookups:
-            lines = table_lines.take(rows, axis=1)
-            kernels.tabled_sums(offsets, points.take(rows, axis=1), *gaussians, lines, table, own)
+            kernels.tabled_sums(gaussians, points, lines.take(rows, axis=1), table, total)
         else:
-            kernels.gaussian_sums(offsets, points[:, part].copy(), *gaussians, own)
-        sums[rows] = own
+            kernels.gaussian_sums(gaussians, points, total)
+        sums[rows] = total
 
     in_parallel(add, blocks(size, min(4096, -(-size // (2 * cores())))))
     sums[(sums < 1e-200) | (slopes < 1e-290)] = 0
     return np.asarray(heights.max() + np.log(sums) + np.log(slopes))
 
 
-def _is_smooth(factor: Numeric) -> bool:
-    return not factor.column.step and factor.images == [(1, 0)]
+def _peaks(factor: Numeric) -> Floats:
+    peaks = math.exp(-normal.LOG_ROOT_TWO_PI) / factor.widths
+    return np.asarray(peaks if factor.missing is None else peaks * (1 - factor.missing))
+
+
+def _scored(factor: Numeric, cells: Floats) -> tuple[Floats, Floats, _Lookup | None]:
+    """Each cell's score and slope, and a lookup if some are atoms, missing or out of bounds."""
+    column, (z, x) = factor.column, factor.warp.corners
+    scores, slopes = along(x, z, cells)
+    odd = ~((cells > column.low) & (cells < column.high))
+    if len(factor.warp.atoms):
+        odd |= np.isin(cells, factor.warp.atoms)
+    if not odd.any():
+        return scores, slopes, None
+    scores[odd], slopes[odd] = np.nan, 1
+    lookup = _lookup(factor, cells[odd])
+    lines = np.full(len(cells), len(lookup.distinct) + 1)
+    lines[odd] = lookup.lines
+    return scores, slopes, lookup._replace(lines=lines, ordinary=_peaks(factor))
 
 
 def _lookup(factor: Factor, cells: Floats) -> _Lookup:
@@ -132,21 +147,16 @@ def _lookup(factor: Factor, cells: Floats) -> _Lookup:
     return _Lookup(factor, distinct[present], (line + 1) * present[line])
 
 
-def _table(
-    lookups: list[_Lookup], ordinary: dict[int, Floats], count: int, size: int
-) -> tuple[Floats, Ints]:
-    """Every component's density at each distinct cell, and each row's lines of that table.
-
-    A lookup's lines are ones for a missing cell, its distinct cells, then any `ordinary` line.
-    """
+def _table(lookups: list[_Lookup], count: int, size: int) -> tuple[Floats, Ints]:
+    """Every component's density at each distinct cell, and each row's lines of that table."""
     starts = np.cumsum([0, *(len(lookup.distinct) + 2 for lookup in lookups)])
     table = np.empty((starts[-1], count))
     lines = np.zeros((len(lookups) + len(lookups) % 2, size), np.uint32)
     jobs = []
-    for place, (factor, distinct, line) in enumerate(lookups):
+    for place, (factor, distinct, line, ordinary) in enumerate(lookups):
         lines[place] = line + starts[place]
         own = table[starts[place] : starts[place + 1]]
-        own[0], own[-1] = 1, ordinary.get(place, 1)
+        own[0], own[-1] = 1, ordinary
         jobs += [(factor, distinct[p], own[1:][p]) for p in blocks(len(distinct), 200_000 // count)]
     in_parallel(lambda job: np.copyto(job[2], job[0].densities(job[1])), jobs)
     return table, lines

@@ -64,6 +64,10 @@ class Warp:
 
     def to_values(self, scores: Floats) -> Floats:
         """The value of each score, folded first where the warp is mirrored."""
+        return along(*self.corners, self.folded(scores))[0]
+
+    def folded(self, scores: Floats) -> Floats:
+        """Each score reflected in the mirrors until it lies past none."""
         low, high = self.limits
         if all(self.mirrored):
             scores = high - np.abs((scores - low) % (2 * (high - low)) - (high - low))
@@ -71,8 +75,7 @@ class Warp:
             scores = low + np.abs(scores - low)
         elif self.mirrored[1]:
             scores = high - np.abs(high - scores)
-        z, x = self.corners
-        return along(z, x, scores)[0]
+        return scores
 
     def to_scores(self, values: Floats, side: Literal["left", "right"]) -> Floats:
         """The first (left) or last (right) folded score of each value; they differ at an atom."""

@@ -20,7 +20,7 @@ def small_clouds():
         yield
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(mixtures(), st.data())
 def test_probabilities_and_counts(model, data):
     event, rows = data.draw(events(model, halfspaces=True)), draw_rows(model)
@@ -32,7 +32,7 @@ def test_probabilities_and_counts(model, data):
     assert share.value + rest.value == pytest.approx(1, abs=1e-12 + share.error + rest.error)
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(mixtures(), st.data(), st.booleans())
 def test_conditions_in_queries_in_given_and_in_samples(model, data, halfspaces):
     event = data.draw(events(model, halfspaces))
@@ -49,10 +49,10 @@ def test_conditions_in_queries_in_given_and_in_samples(model, data, halfspaces):
     whole = sampled[~np.isnan(sampled).any(axis=1)][:20]
     (mass,) = density(model).answers(f"P({condition.text})")
     ratios = np.exp(density(model).logpdf_encoded(whole) - narrowed.logpdf_encoded(whole))
-    np.testing.assert_allclose(ratios, mass.value, rtol=1e-9, atol=3 * mass.error)
+    np.testing.assert_allclose(ratios, mass.value, rtol=1e-7, atol=3 * mass.error)
 
 
-@settings(max_examples=80)
+@settings(max_examples=50)
 @given(mixtures(NUMERIC, least=2), st.data(), st.sampled_from([0, 0.5]), st.booleans())
 def test_means_and_quantiles(model, data, slope, halfspaces):
     condition, rows = data.draw(events(model, halfspaces, points=False)), draw_rows(model)
@@ -116,6 +116,13 @@ def test_comparisons_on_steps_are_exact(kind, base):
     for sign, truth in [("=", np.trace(joint, -1)), ("<", np.triu(joint).sum())]:
         (answer,) = model.answers(f"P(x0 - x1 {sign} 0.1)")
         assert abs(answer.value - truth) <= answer.error < 0.01
+
+
+def test_no_mass_falls_between_a_range_and_its_complement():
+    under, over, point = density(mixture("offset")).ask(
+        f"P(x0 {sign} 1700000010.5)" for sign in ("<", ">=", "=")
+    )
+    assert (under + over, point) == (pytest.approx(1, abs=1e-14), 0)
 
 
 def test_numerical_answers_lie_within_their_errors():

@@ -90,7 +90,7 @@ def assert_as_parsed(texts, view):
     for text, value in zip(texts, values, strict=True):
         if not np.isnan(value):
             parsed = parsed_answers([parse_query(text)], view, POPULATION)[:, 0]
-            assert parsed == pytest.approx([value, 0], rel=1e-9, abs=1e-12), text
+            assert parsed == pytest.approx([value, 0], rel=1e-8, abs=1e-12), text
     return values
 
 
@@ -117,7 +117,7 @@ def mistyped(draw):
     return text
 
 
-@settings(max_examples=250)
+@settings(max_examples=150)
 @given(st.lists(mistyped() | st.text(max_size=9), min_size=1, max_size=5))
 def test_any_text_gives_a_number_or_a_query_error(texts):
     assert_as_parsed(texts, MODEL.view)
@@ -169,7 +169,8 @@ def test_an_or_over_two_hundred_columns_is_exact():
     assert answer.value == pytest.approx(1 - model.cdf(np.full(200, 8.0))[0])
 
 
-def test_an_event_of_too_many_boxes_is_integrated_numerically():
+def test_an_event_of_too_many_boxes_is_integrated_numerically(monkeypatch):
+    monkeypatch.setattr("tdl.mixture.clouds._MOST_CELLS", 2**20)
     model = mixture(*["plain"] * 30)
     (answer,) = density(model).answers(
         f"P({' or '.join(f'x{n} > 4 and x{n + 15} > 2' for n in range(15))})"

@@ -34,7 +34,7 @@ def test_log_densities(model, count):
 def test_a_table_that_is_too_large_is_made_in_parts(monkeypatch):
     model = mixture("walls", "integer", "inner atom")
     rows = draw_rows(model, 200)
-    monkeypatch.setattr(scoring, "_TABLE_ENTRIES", 100)
+    monkeypatch.setattr(scoring, "_TABLE_ENTRIES", 30)
     np.testing.assert_allclose(*both(lambda: scoring.log_density(model, rows)), atol=1e-9)
 
 

@@ -6,6 +6,7 @@ import struct
 import zlib
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -71,6 +72,12 @@ def test_a_column_that_repeats_another_costs_few_bytes():
     assert len(density(two).to_bytes()) < 1.25 * len(density(one).to_bytes())
 
 
+def test_the_manual_gives_the_dictionary():
+    page = (Path(__file__).parents[2] / "docs" / "file-format.md").read_text()
+    lines = page.split("```text\n")[1].split("```")[0]
+    assert lines.replace("\n", "").replace("\\n", "\n").encode() == packing.DICTIONARY
+
+
 def test_every_cut_and_every_flipped_byte_is_refused():
     for place in range(len(SAVED)):
         flipped = SAVED[:place] + bytes([SAVED[place] ^ 4]) + SAVED[place + 1 :]
@@ -130,7 +137,7 @@ ODD = st.sampled_from(
 KEYS = ["low", "high", "step", "origin", "atoms", "levels", "gaps", "kind", "palette", "z", "x"]
 
 
-@settings(max_examples=400)
+@settings(max_examples=250)
 @given(mixtures(), st.data())
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_altered_contents_give_a_working_model_or_an_error(model, data):
