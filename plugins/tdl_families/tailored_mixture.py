@@ -20,8 +20,8 @@ class TailoredMixture(Family):
 
     def counts(self, table: Table) -> tuple[int, int]:
         if self.size or self.components or table.rows > 5000:
-            return 10_000, 90_000
-        return 4000, 16_000
+            return 8000, 52_000
+        return 2000, 8000
 
     def default_terms(self, table: Table, losses: bool) -> Mapping[str, float]:
         return {"nll": 0.002 if losses else 1.0}

@@ -1,6 +1,6 @@
 """Range queries."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -28,15 +28,20 @@ class BoxClass(DrawnTouchstone):
 
 
 def _clauses(table: Table, position: int, box: Ints, rng: np.random.Generator) -> Clauses:
-    """Half the ranges are two-sided, and half the sets hold one row's category alone."""
+    """Half the ranges are two-sided, and half the sets hold one row's category alone.
+
+    On a column with gaps, one clause in twenty asks for the missing cell instead.
+    """
     column, count = table.columns[position], len(box)
     first, second = choosing.cells(table, position, 2 * count, rng).reshape(2, count)
     kind = rng.random(count)
+    gap = rng.random(count) < 0.05 * column.gaps
     if column.numeric:
         low = np.select([kind < 0.25, kind < 0.5], [-np.inf, first], np.minimum(first, second))
         high = np.select([kind < 0.25, kind < 0.5], [first, np.inf], np.maximum(first, second))
-        return Ranges.covering(column, box, low, high)
+        low[gap], high[gap] = np.inf, -np.inf
+        return replace(Ranges.covering(column, box, low, high), missing=gap)
     chance = np.where(kind < 0.5, 0.0, rng.random(count) * 0.6)
     chosen = rng.random((count, len(column.levels)), np.float32) < chance[:, None]
     chosen[np.arange(count), first.astype(int)] = True
-    return Choices(box, chosen, np.zeros(count, bool))
+    return Choices(box, chosen & ~gap[:, None], gap)

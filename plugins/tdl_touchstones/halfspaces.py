@@ -9,7 +9,7 @@ from tdl.api import DrawnTouchstone, Halfspaces, Table, location_and_scale, opti
 from tdl_touchstones import choosing
 
 # Past this count, several thresholds share a direction, which makes them much cheaper to count.
-_INDEPENDENT, _DIRECTIONS = 4096, 1024
+_INDEPENDENT, _DIRECTIONS = 4096, 2048
 
 
 @dataclass(frozen=True)

@@ -26,9 +26,7 @@ class Likelihood:
         )
 
     def single(self) -> State:
-        return self.improved(
-            State(self._frame, np.zeros((self._frame.masses.stop, 1), np.float32)), 4
-        )
+        return self.improved(State.single(self._frame), 4)
 
     def grown(self, state: State, count: int, steps: int) -> State:
         """Doubled, with `steps` of EM each time, until there are `count` components."""

@@ -17,7 +17,7 @@ from tdl.registry.contracts import Goal
 from tdl.tailoring import kernels
 from tdl.tailoring.kernels import F, Shape
 from tdl.tailoring.layouts import box_layout, row_layout
-from tdl.tailoring.state import FARTHEST, WIDEST, Frame, State
+from tdl.tailoring.state import FARTHEST, NARROWEST, WIDEST, Frame, State
 
 KNEE = 3e-4
 
@@ -91,11 +91,11 @@ class RowPull(Pull):
 class Twins:
     """Each column's Gaussian twin, tabulated over centres and log widths."""
 
-    ACROSS, DOWN = 257, 32
+    ACROSS, DOWN = 257, 40
 
     def __init__(self, frame: Frame) -> None:
         self._frame, self._tables = frame, dict[int, Floats]()
-        self.logs = np.linspace(np.log(frame.narrowest), np.log(WIDEST), self.DOWN)
+        self.logs = np.linspace(np.log(NARROWEST), np.log(WIDEST), self.DOWN)
 
     def table(self, position: int) -> Floats:
         """Shape (centres, widths, 2): the mean and the deviation."""

@@ -1,4 +1,4 @@
-"""The whole of tailoring: warps, a start by EM, the descent, and the budget."""
+"""The whole of tailoring: warps, a start by EM, and the descent."""
 
 import math
 from dataclasses import dataclass, replace
@@ -7,27 +7,28 @@ import numpy as np
 
 from tdl.arrays import Floats
 from tdl.data.table import Table
-from tdl.errors import SpecError
 from tdl.mixture.grain import Grain
+from tdl.mixture.halfspaces import Halfspaces
 from tdl.problem.algebra import serial_blas
 from tdl.progress import announce
 from tdl.registry.contracts import Basis, Task, sample_rows
+from tdl.tailoring.budget import MOST_COMPONENTS, Budget
 from tdl.tailoring.descent import descend
 from tdl.tailoring.likelihood import Likelihood
-from tdl.tailoring.pulls import RowPull, goal_pulls
-from tdl.tailoring.state import Frame, State
+from tdl.tailoring.pulls import Pull, RowPull, goal_pulls
+from tdl.tailoring.state import State
 from tdl.tailoring.validation import validated
-from tdl.tailoring.warps import WarpFitter
 
-MOST_COMPONENTS = 2000
 COARSE = Grain(centre=16, width=3, mass=2, weight=2**10)
-FINE = Grain(centre=1024, width=256, mass=256, weight=2**16)
-KNOT_SHARE = 0.4
-FLOOR = 2e-10
-STEPS, BATCH, ROWS = 3000, 512, 16
-NARROWEST = 0.02
-TOLERANCE = 0.15
-_MARGIN = 24
+FINE = Grain(centre=512, width=128, mass=128, weight=2**16)
+# Squared errors that are worth a knot, for each column: ranges feel a column's detail, and sums
+# of columns hardly do.
+RANGE_TOLERANCE, SUM_TOLERANCE = 4e-10, 3e-7
+# Over the number of rows, this is about the squared error that sampling alone gives a column.
+NOISE = 0.15
+MOST_VALIDATED = 256
+STEPS, BATCH, ROWS = 1600, 512, 16
+SMALL_STEPS = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,118 +42,66 @@ class TailoredBasis(Basis):
 
 
 def run(task: Task, components: int | None, size: int | None) -> Basis:
-    table, rng = task.table, task.rng
     grain = FINE if size is None else COARSE
-    if task.constrained:
-        grain = replace(grain, weight=2**30)
-    nll = task.terms.get("nll", 0.0)
-    exact = bool(task.goals) and (size or components) is not None
+    # Constraints must still hold once the weights are rounded.
+    budget = Budget(task, replace(grain, weight=2**30) if task.constrained else grain, size)
     with serial_blas():
-        frame = _frame(task, grain, size, exact)
-        most = components or min(
-            MOST_COMPONENTS, len(table.values), _affordable(task, frame, grain, size)
-        )
-        if exact or components:
-            announce("starting from the likelihood")
-            sample = Likelihood(frame, table.take(sample_rows(table, 4000 + 8 * most, rng)), rng)
-            state = sample.grown(sample.single(), most, 4 if task.goals else 12)
+        if components or (size and task.goals):
+            state = _at_capacity(task, budget, components)
         else:
-            state = validated(
-                task, [frame] if task.goals else [frame, _frame(task, grain, size, None)], most
-            )
-            frame = state.frame
-
-        def resize(state: State, grow: bool = exact and components is None) -> State:
-            return (
-                state
-                if size is None
-                else _within(task, state, grain, size, components, len(table.values) * grow)
-            )
-
-        if task.goals:
-            pulls = list(goal_pulls(frame, task.goals, BATCH, rng))
-            if nll:
-                pulls.append(
-                    RowPull(
-                        frame,
-                        table.take(sample_rows(table, 50_000, rng)),
-                        nll,
-                        ROWS * max(1, min(8, nll / 0.01)),
-                        rng,
-                    )
-                )
-            steps = int(STEPS * min(1, 0.2 + len(state) / 200))
-            state = descend(state, pulls, steps, grain, resize)
-        elif components:
-            state = Likelihood(frame, table.take(sample_rows(table, 50_000, rng)), rng).improved(
-                state, 60
-            )
-        mixture = resize(state, False).mixture(grain)
+            state = _generalising(task, budget)
+        mixture = budget.filled(state, components or 1, 0).mixture(budget.grain)
+    rows = 2000 if task.goals else 20_000
+    notes = ["the weights are optimal for these components, whose places are a local optimum"]
+    if "nll" in task.terms and task.table.rows > rows:
+        notes.append(f"the weights' nll is over {rows:,} of the {task.table.rows:,} rows")
     return TailoredBasis(
         mixture.components,
         mixture.weights,
-        grain=grain,
+        grain=budget.grain,
         size=size,
         warm=True,
-        notes=("the weights are optimal for these components; their places are a local optimum",),
-        rows=4000 if task.goals else 20_000,
+        notes=tuple(notes),
+        rows=rows,
     )
 
 
-def _frame(task: Task, grain: Grain, size: int | None, exact: bool | None) -> Frame:
-    table = task.table
-    fitters = {p: WarpFitter(table, p) for p, column in enumerate(table.columns) if column.numeric}
-    tolerance = math.inf if exact is None else FLOOR * len(table.columns) if exact else TOLERANCE / table.rows
-
-    def at(tolerance: float) -> Frame:
-        return Frame(table.columns, {p: f.fit(tolerance) for p, f in fitters.items()}, NARROWEST)
-
-    def cost(frame: Frame) -> int:
-        return task.measure(State(frame, np.zeros((frame.masses.stop, 1), np.float32)).mixture(grain))
-
-    frame = at(tolerance)
-    if size is not None:
-        least = cost(at(math.inf))
-        while tolerance < 1 and cost(frame) > least + KNOT_SHARE * (size - least):
-            tolerance *= 2.5
-            frame = at(tolerance)
-    return frame
-
-
-def _affordable(task: Task, frame: Frame, grain: Grain, size: int | None) -> int:
-    if size is None:
-        return 256
-    single = State(frame, np.zeros((frame.masses.stop, 1), np.float32))
-    each = 0.6 + 1.25 * len(frame.warps) + 0.5 * len(frame.run) + 3 * task.constrained
-    return max(1, int((size - task.measure(single.mixture(grain))) / each))
+def _at_capacity(task: Task, budget: Budget, components: int | None) -> State:
+    """As close to the table as the given number of components, or of bytes, allows."""
+    table, rng = task.table, task.rng
+    sums = all(isinstance(part, Halfspaces) for g in task.goals for part, _ in g.functions.parts())
+    close = len(table.columns) * (SUM_TOLERANCE if sums else RANGE_TOLERANCE)
+    frame = budget.frame(close if task.goals and budget.size else NOISE / table.rows)
+    most = components or min(MOST_COMPONENTS, len(table.values))
+    count = components or min(most, budget.estimate(frame))
+    announce("starting from the likelihood")
+    rows = 4000 + 4 * count if task.goals else 50_000
+    likelihood = Likelihood(frame, table.take(sample_rows(table, rows, rng)), rng)
+    state = likelihood.grown(likelihood.single(), count, 4 if task.goals else 15)
+    if not task.goals:
+        return likelihood.improved(state, 60)
+    # Steps on few components are cheap, so they get more.
+    steps = int(STEPS * np.clip(200 / count, 1, 2))
+    pulls = _pulls(task, state, BATCH * (1 + sums))
+    return descend(state, pulls, steps, budget.grain, lambda s: budget.filled(s, components or 1, most))
 
 
-def _within(
-    task: Task, state: State, grain: Grain, size: int, components: int | None, most: int
-) -> State:
-    """With the lightest components dropped, or the heaviest split up to `most`, to fill `size`."""
+def _generalising(task: Task, budget: Budget) -> State:
+    """With as many components as held-out rows support, and none narrower than they do."""
+    rows = task.table.rows
+    frames = [budget.frame(NOISE / rows), *([] if task.goals else [budget.frame(math.inf)])]
+    state = validated(task, frames, min(MOST_VALIDATED, rows, budget.estimate(frames[0])))
+    if not task.goals:
+        return state
+    state = state.restrained(rows)
+    steps = int(min(STEPS, SMALL_STEPS + 4 * len(state) * min(1, rows / 5000)))
+    return descend(state, _pulls(task, state, BATCH), steps, budget.grain, lambda s: s)
 
-    def measure(state: State) -> int:
-        return task.measure(state.mixture(grain).compact()) + _MARGIN
 
-    order, used = np.argsort(-state.table[0]), measure(state)
-    least = measure(state.take(order[:1]))
-    if least > size or (components and used > size):
-        needed = (
-            f"{components} components need {used:,}"
-            if components
-            else f"one component needs {least:,}"
-        )
-        raise SpecError(
-            f"the model cannot fit in {size:,} bytes: {needed}",
-            hint="raise `size`, or model fewer columns",
-        )
-    each = max(used - least, 1) / max(len(state) - 1, 1)
-    if (count := min(len(state) + int((size - used) / each), most, MOST_COMPONENTS)) > len(state):
-        return state.split(count, task.rng)
-    while used > size:
-        state = state.take(
-            np.argsort(-state.table[0])[: max(1, len(state) - math.ceil((used - size) / each))]
-        )
-        used = measure(state)
-    return state
+def _pulls(task: Task, state: State, batch: int) -> list[Pull]:
+    pulls = list(goal_pulls(state.frame, task.goals, batch, task.rng))
+    if nll := task.terms.get("nll"):
+        sample = task.table.take(sample_rows(task.table, 50_000, task.rng))
+        # The more the likelihood weighs, the less noise its gradient can afford.
+        pulls.append(RowPull(state.frame, sample, nll, ROWS * np.clip(nll / 0.005, 1, 16), task.rng))
+    return pulls

@@ -86,4 +86,6 @@ def _spikes(steps: Floats, counts: Ints) -> Bools:
     under, over = running[:-1] - running[first], running[last] - running[1:]
     expected = np.maximum(under, over) / _NEAR
     excess = (counts - expected) * (2 * (np.sqrt(counts) - np.sqrt(expected)) > SPIKE)
-    return np.asarray(excess > np.sort(np.r_[np.zeros(_MOST_SPIKES + 1), excess])[-_MOST_SPIKES - 1])
+    return np.asarray(
+        excess > np.sort(np.r_[np.zeros(_MOST_SPIKES + 1), excess])[-_MOST_SPIKES - 1]
+    )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tdl.arrays import Floats, Ints
+from tdl.arrays import Floats
 from tdl.data.columns import Column
 from tdl.mixture.categorical import Categorical
 from tdl.mixture.components import Components, Factor, Mixture
@@ -14,7 +14,8 @@ from tdl.mixture.numeric import Numeric
 from tdl.mixture.warp import Warp
 
 FARTHEST = 8.0
-WIDEST = 2.0
+NARROWEST, WIDEST = 0.005, 2.0
+RESTRAINT, MASS_FLOOR = 8.0, 0.1
 
 
 class Frame:
@@ -24,7 +25,7 @@ class Frame:
     among the widths. Each column of categories, and each with gaps, has a run of `states`.
     """
 
-    def __init__(self, columns: Sequence[Column], warps: dict[int, Warp], narrowest: float) -> None:
+    def __init__(self, columns: Sequence[Column], warps: dict[int, Warp]) -> None:
         self.columns, self.warps = columns, warps
         self.slot = {position: slot for slot, position in enumerate(warps)}
         self.states: dict[int, slice] = {}
@@ -42,7 +43,6 @@ class Frame:
         self.lowest, self.highest = (
             np.clip(limits, -FARTHEST, FARTHEST).astype(np.float32).T[:, :, None]
         )
-        self.narrowest = narrowest
 
     def summed(self, by_state: Floats) -> Floats:
         """Each state's row replaced by the sum over its column's states."""
@@ -53,16 +53,35 @@ class Frame:
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """`table` has a column for each component: log weight, centres, log widths and log masses."""
+    """`table` has a column for each component: log weight, centres, log widths and log masses.
+
+    `floors` is a column of lower limits on those, beyond the ones that always hold.
+    """
 
     frame: Frame
     table: Floats
+    floors: Floats | None = None
+
+    @staticmethod
+    def single(frame: Frame) -> "State":
+        """One standard component."""
+        return State(frame, np.zeros((frame.masses.stop, 1), np.float32))
 
     def __len__(self) -> int:
         return self.table.shape[1]
 
-    def take(self, components: Ints) -> "State":
-        return replace(self, table=np.ascontiguousarray(self.table[:, components]))
+    def heaviest(self, count: int) -> "State":
+        kept = np.argsort(-self.table[0])[:count]
+        return replace(self, table=np.ascontiguousarray(self.table[:, kept]))
+
+    def restrained(self, rows: int) -> "State":
+        """With floors that keep a component from closing in on the few rows that it stands for."""
+        frame, natural, each = self.frame, self.natural(), rows / len(self)
+        floors = np.full(len(self.table), -np.inf, np.float32)
+        typical = self.table[frame.widths] @ natural[0]
+        floors[frame.widths] = typical + np.log(RESTRAINT / (RESTRAINT + each)) / 2
+        floors[frame.masses] = np.log(MASS_FLOOR * (natural[frame.masses] @ natural[0]) / (1 + each))
+        return replace(self, floors=floors[:, None])
 
     def natural(self) -> Floats:
         """The same rows as weights, centres, widths and masses."""
@@ -79,11 +98,13 @@ class State:
         np.maximum(table[0], -25, out=table[0])
         np.clip(table[frame.centres], frame.lowest, frame.highest, out=table[frame.centres])
         np.clip(
-            table[frame.widths], np.log(frame.narrowest), np.log(WIDEST), out=table[frame.widths]
+            table[frame.widths], np.log(NARROWEST), np.log(WIDEST), out=table[frame.widths]
         )
         if len(masses := table[frame.masses]):
             masses -= np.maximum.reduceat(masses, frame.starts, axis=0)[frame.run]
             np.maximum(masses, -DEEPEST * np.log(2), out=masses)
+        if self.floors is not None:
+            np.maximum(table, self.floors, out=table)
 
     def split(self, count: int, rng: np.random.Generator) -> "State":
         """With the heaviest components halved, until there are `count`."""

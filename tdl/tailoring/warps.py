@@ -33,11 +33,12 @@ class WarpFitter:
         column, points = self._column, self._points
         if points.values[0] == points.values[-1]:
             return Warp(np.array([0.0, 1.0]), points.values[[0, -1]])
-        if not (column.atoms or any(points.mirrored) or points.spikes.any()):
+        spikes = points.spikes & math.isfinite(tolerance)
+        if not (column.atoms or any(points.mirrored) or spikes.any()):
             line = self._line()
             if self._misfit(line) ** 2 @ points.weights <= tolerance:
                 return line
-        chosen = points.fixed | points.spikes
+        chosen = points.fixed | spikes
         scores = self._scores(points.shares)
         while True:
             errors = np.where(chosen, 0, self._misfit(self._through(chosen, scores)) ** 2)

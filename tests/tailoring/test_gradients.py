@@ -36,7 +36,7 @@ def table():
 @pytest.fixture(scope="module")
 def state(table):
     warps = {p: WarpFitter(table, p).fit(1e-3) for p, c in enumerate(table.columns) if c.numeric}
-    fit = Likelihood(Frame(table.columns, warps, 0.02), table, np.random.default_rng(0))
+    fit = Likelihood(Frame(table.columns, warps), table, np.random.default_rng(0))
     return fit.grown(fit.single(), 3, 1)
 
 

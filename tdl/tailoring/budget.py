@@ -1,0 +1,73 @@
+"""Sharing a budget of bytes between the warps and the components."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from tdl.errors import SpecError
+from tdl.mixture.grain import Grain
+from tdl.registry.contracts import Task
+from tdl.tailoring.state import Frame, State
+from tdl.tailoring.warps import WarpFitter
+
+MOST_COMPONENTS = 2000
+_WARP_SHARE = 0.4
+# Bytes kept free, since the solver's weights will compress a little differently.
+_MARGIN = 24
+
+
+@dataclass(frozen=True, eq=False)
+class Budget:
+    """`size` is None if there is no limit."""
+
+    task: Task
+    grain: Grain
+    size: int | None
+
+    def frame(self, tolerance: float) -> Frame:
+        """Warps at this tolerance, or at a looser one if they would take too many bytes."""
+        table = self.task.table
+        fitters = {p: WarpFitter(table, p) for p, c in enumerate(table.columns) if c.numeric}
+
+        def at(tolerance: float) -> Frame:
+            return Frame(table.columns, {p: each.fit(tolerance) for p, each in fitters.items()})
+
+        frame = at(tolerance)
+        if self.size is not None:
+            least = self._used(State.single(at(math.inf)))
+            most = least + _WARP_SHARE * (self.size - least)
+            while tolerance < math.inf and self._used(State.single(frame)) > most:
+                tolerance = 2.5 * tolerance if tolerance < 1e-2 else math.inf
+                frame = at(tolerance)
+        return frame
+
+    def estimate(self, frame: Frame) -> int:
+        """About how many components there is room for."""
+        if self.size is None:
+            return MOST_COMPONENTS
+        each = 0.5 + 0.95 * len(frame.warps) + 0.4 * len(frame.run) + 3 * self.task.constrained
+        room = self.size - self._used(State.single(frame))
+        return int(np.clip(room / each, 1, MOST_COMPONENTS))
+
+    def filled(self, state: State, least: int, most: int) -> State:
+        """With the heaviest components split, or the lightest dropped, to just fill the budget."""
+        if self.size is None:
+            return state
+        used, bare = self._used(state), self._used(state.heaviest(1))
+        each = max(used - bare, 1) / max(len(state) - 1, 1)
+        if (count := min(len(state) + int((self.size - used) / each), most)) > len(state):
+            return state.split(count, self.task.rng)
+        while used > self.size:
+            if len(state) <= least:
+                raise SpecError(
+                    f"the model cannot fit in {self.size:,} bytes: with "
+                    f"{len(state):,} component{'s' * (len(state) > 1)} it needs {used:,}",
+                    hint="raise `size`, or model fewer columns",
+                )
+            state = state.heaviest(max(least, len(state) - math.ceil((used - self.size) / each)))
+            used = self._used(state)
+        return state
+
+    def _used(self, state: State) -> int:
+        return self.task.measure(state.mixture(self.grain).compact()) + _MARGIN
