@@ -123,7 +123,7 @@ def _offers(point: EntryPoint, broken: list[Broken]) -> list[Entry]:
             with guarded(hook):
                 for cls in _classes(getattr(manager.hook, hook)()):
                     with guarded(cls.__qualname__):
-                        _check_class(cls)
+                        check_class(cls)
                         entries.append(Entry(kind, cls.name, cls, origin))
     return entries
 
@@ -146,7 +146,7 @@ def _classes(results: list[Any]) -> list[type[Any]]:
     return [cls for result in results for cls in result]
 
 
-def _check_class(cls: type[Any]) -> None:
+def check_class(cls: type[Any]) -> None:
     try:
         options = options_of(cls)
     except TypeError as error:
