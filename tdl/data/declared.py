@@ -16,6 +16,7 @@ class Real:
     min: float | None = option(None, doc="The least possible value.")
     max: float | None = option(None, doc="The greatest possible value.")
     step: float | None = option(None, doc="The distance between possible values.", above=0)
+    atoms: bool = option(True, doc="Whether values that many rows share are given mass.")
 
     def __post_init__(self) -> None:
         _check_bounds(self.min, self.max)

@@ -71,7 +71,8 @@ def decide(evidence: Evidence, declared: Declared | None, named: bool, plain: bo
         return EMPTY
     if declared is not None:
         column = declared_numbers(name, declared, evidence.tally)
-        if not column.step and not plain and not column.atoms:
+        lumpy = isinstance(declared, Real) and declared.atoms and not plain
+        if lumpy and not column.step and not column.atoms:
             column = replace(column, atoms=infer_atoms(evidence.tally))
     elif not named and _numbers_rows(evidence):
         return IDENTIFIER
