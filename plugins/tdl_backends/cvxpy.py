@@ -27,8 +27,9 @@ TOLERANCES = {
     "SCS": ("eps_abs", "eps_rel"),
 }
 # A solver that stalls near the optimum still has an answer for the core to polish and judge.
+# The problems are dense, which suits Clarabel's supernodal factorisation.
 SETTINGS: dict[str, dict[str, Any]] = {
-    "CLARABEL": {"accept_unknown": True},
+    "CLARABEL": {"accept_unknown": True, "direct_solve_method": "faer", "max_threads": 1},
     "SCS": {"max_iters": 10_000},
 }
 

@@ -53,7 +53,7 @@ def dual_newton(problem: Restricted) -> Answer:
         gap = (
             intervals.costs(values).sum() + intervals.conjugate(multipliers) - multipliers @ values
         )
-        if error < (1e-14 if cheap else 1e-10) or (gap <= problem.tolerance and error < 1e-9):
+        if error < (1e-14 if cheap else 1e-10) or (gap <= problem.tolerance and error < 3e-9):
             break
         history.append(error)
         slow = len(history) > 8 and error > 0.1 * history[-9]
@@ -74,8 +74,8 @@ def dual_newton(problem: Restricted) -> Answer:
             continue
         change, expected = values - trial.values, hessian @ step
         if not cheap and min(change @ step, expected @ step) > 0:
-            hessian += np.outer(change, change / (change @ step))
-            hessian -= np.outer(expected, expected / (expected @ step))
+            pair = np.array([change, expected])
+            hessian += (pair.T * [1 / (change @ step), -1 / (expected @ step)]) @ pair
         point, damping = trial, max(damping / 10, 1e-12)
     return Answer(point.weights, point.multipliers)
 

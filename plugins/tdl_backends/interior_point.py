@@ -18,6 +18,7 @@ from tdl.api import Answer, Floats, Restricted, dense, gram, reduced_costs, repa
 from tdl_backends.cholesky import factorise
 
 MOST_STEPS = 100
+SHORT_STEP = 0.01
 # The least softness of a side of unit length; a stiffer one would drown Q in rounding.
 PROXIMAL = 3e-8
 # How far the first iterate stands from the bounds, as a share of the usual weight or multiplier.
@@ -27,19 +28,20 @@ Direction = tuple[Floats, Floats]
 
 def interior_point(problem: Restricted) -> Answer:
     """Follow the path from the guess, and if that ends far from the optimum, from the centre."""
-    answer, gap = _follow(_Path(problem, PROXIMAL * (1e-4 if problem.quadratic is None else 1)))
+    answer, gap = _follow(_Path(problem, PROXIMAL * (1e-4 if problem.quadratic is None else 1)), 4)
     if gap <= max(1e3 * problem.tolerance, 1e-6):
         return answer
     room = np.minimum(problem.cap, 1.0)
     centre = Answer(room / room.sum(), np.zeros(len(problem.intervals)))
-    other, other_gap = _follow(_Path(replace(problem, guess=centre), 1e-5 * PROXIMAL))
+    other, other_gap = _follow(_Path(replace(problem, guess=centre), 1e-5 * PROXIMAL), MOST_STEPS)
     return other if other_gap < gap else answer
 
 
-def _follow(path: "_Path") -> tuple[Answer, float]:
-    """The answer with the least gap on the path, which ends at the tolerance or at rounding."""
+def _follow(path: "_Path", patience: int) -> tuple[Answer, float]:
+    """The answer with the least gap on the path, which ends at the tolerance, at rounding,
+    or after `patience` short steps in a row."""
     problem = path.problem
-    best, least, stalls = None, np.inf, 0
+    best, least, stalls, crawls = None, np.inf, 0, 0
     for _ in range(MOST_STEPS):
         remaining = path.complementarity()
         if remaining < problem.tolerance:
@@ -50,7 +52,9 @@ def _follow(path: "_Path") -> tuple[Answer, float]:
                 best, least = answer, gap
             if gap <= problem.tolerance or stalls == 3:
                 break
-        if not path.advance():
+        length = path.advance()
+        crawls = crawls + 1 if length < SHORT_STEP else 0
+        if not length or crawls == patience:
             break
     best = best or path.answer()
     return best, problem.assess(best).gap
@@ -143,8 +147,8 @@ class _Path:
             multipliers[: len(self.problem.intervals)],
         )
 
-    def advance(self) -> bool:
-        """Take one predictor-corrector step, unless rounding has made that impossible."""
+    def advance(self) -> float:
+        """Take one predictor-corrector step. Its length is 0 if rounding has made it impossible."""
         direction = self._linearise()
         products, now = self.primal * self.dual, self.complementarity()
         primal, dual = direction(self.goal - products)
@@ -155,10 +159,10 @@ class _Path:
         primal, dual = direction(np.maximum(self.goal, centre) - products - correction)
         length = min(1.0, 0.99 * self._reach(primal, dual))
         if not (length > 1e-10 and np.isfinite(primal.sum() + dual.sum())):
-            return False
+            return 0.0
         self.primal = self.primal + length * primal
         self.dual = self.dual + length * dual
-        return True
+        return length
 
     def _reach(self, primal: Floats, dual: Floats) -> float:
         """The longest step that keeps the iterate positive."""

@@ -17,6 +17,8 @@ class Native:
 
     name: ClassVar[str] = "native"
     terms: ClassVar[frozenset[ProblemTerm]] = ALL_TERMS
+    # A point of the core's own search that is already verified as optimal needs no more work.
+    takes_scouted: ClassVar[bool] = True
 
     @staticmethod
     def unavailable() -> str | None:

@@ -75,15 +75,19 @@ class RowKernels:
         """The Gaussian kernel between rows, times exp(-1) for each category that differs."""
         places = [_places(unit, bandwidth) for unit in self._unit if isinstance(unit, Numeric)]
         points = np.array(places).reshape(-1, len(self.table.values)).T.copy()
+        far, (left, right) = _far(points), _factors(points, points)
         codes = [unit.index for unit in self._unit if isinstance(unit, Categorical)]
 
         def block(rows: Ints | None, columns: Ints) -> Floats:
             part = slice(None) if rows is None else rows
-            exponent = log_kernel(points[part], points[columns])
+            # Built with the few columns first, since NumPy is quickest along a long last axis.
+            exponent = (
+                log_kernel(points[columns], points[part]) if far else left[columns] @ right[:, part]
+            )
             for own in codes:
                 assert own is not None
-                exponent -= own[part, None] != own[columns]
-            return flushed_exp(exponent)
+                exponent -= own[columns, None] != own[part]
+            return flushed_exp(exponent).T
 
         return Quadratic(block)
 
@@ -117,15 +121,23 @@ def labels(values: Floats) -> Ints:
 
 def log_kernel(first: Floats, second: Floats) -> Floats:
     """Minus half the squared distance between every pair of rows."""
-    if len(first) and np.abs(first).max(initial=0) > 1e3:
-        # Far from the origin, expanding the square would lose the digits that matter.
+    if _far(first):
         from scipy.spatial.distance import cdist
 
         return np.asarray(-0.5 * cdist(first, second, "sqeuclidean"))
-    left = np.column_stack([first, -0.5 * (first**2).sum(axis=1), np.ones(len(first))])
-    right = np.column_stack([second, np.ones(len(second)), -0.5 * (second**2).sum(axis=1)])
-    exponent = left @ right.T
+    exponent = np.matmul(*_factors(first, second))
     return np.asarray(np.minimum(exponent, 0, out=exponent))
+
+
+def _far(points: Floats) -> bool:
+    """Far from the origin, expanding the square would lose the digits that matter."""
+    return bool(np.abs(points).max(initial=0) > 1e3)
+
+
+def _factors(first: Floats, second: Floats) -> tuple[Floats, Floats]:
+    """Two matrices whose product is minus half the squared distance between every pair of rows."""
+    left = np.column_stack([first, -0.5 * (first**2).sum(axis=1), np.ones(len(first))])
+    return left, np.vstack([second.T, np.ones(len(second)), -0.5 * (second**2).sum(axis=1)])
 
 
 def flushed_exp(exponent: Floats, floor: float = -69.0) -> Floats:

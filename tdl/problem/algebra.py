@@ -56,11 +56,11 @@ def stack(matrices: Sequence[Matrix], columns: int) -> Matrix:
 def submatrix(matrix: Matrix, rows: Ints | None, columns: Ints) -> Matrix:
     """The given rows (None for all) and columns, which are in order. It may share memory."""
     if rows is not None and len(rows) < matrix.shape[0]:
-        if isinstance(matrix, np.ndarray) and len(columns) < matrix.shape[1]:
+        if isinstance(matrix, np.ndarray) and 8 * len(columns) < matrix.shape[1]:
             return np.asarray(matrix[np.ix_(rows, columns)])
         matrix = matrix[rows]
     if len(columns) < matrix.shape[1]:
-        matrix = matrix[:, columns]
+        matrix = matrix.take(columns, 1) if isinstance(matrix, np.ndarray) else matrix[:, columns]
     return matrix
 
 

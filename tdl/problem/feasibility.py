@@ -146,4 +146,4 @@ def _linear_programme(terms: Restricted, sides: Ints, soft: Bools, most: float) 
         start=np.append(terms.start / 2, [0.25, 0.25]),
         cap=np.append(terms.cap / 2, [np.inf, np.inf]),
     )
-    return Whole(programme, None, np.ones(len(border), dtype=bool), 0.0, 1e-3)
+    return Whole(programme, None, np.ones(len(border), dtype=bool), 0.0, 1e-3, 0.0)

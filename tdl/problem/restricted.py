@@ -64,7 +64,9 @@ class Restricted:
         """The value at feasible weights. `product` is Q @ w, for a Q that is held elsewhere."""
         return self._objective(weights, self._product(weights, product), self.matrix @ weights)
 
-    def assess(self, answer: Answer, product: Floats | None = None) -> Assessment:
+    def assess(
+        self, answer: Answer, product: Floats | None = None, values: Floats | None = None
+    ) -> Assessment:
         """Judge feasible weights by weak duality, which holds whatever the multipliers are.
 
         Each term is replaced by an affine minorant: the tangent for Q and the likelihood, and
@@ -73,7 +75,7 @@ class Restricted:
         weights = answer.weights
         product = self._product(weights, product)
         multipliers = np.clip(answer.multipliers, *self.intervals.slope_range())
-        values = self.matrix @ weights
+        values = self.matrix @ weights if values is None else values
         objective = self._objective(weights, product, values)
         gradient = 2 * product + self.linear + self.matrix.T @ multipliers
         bound = -float(weights @ product) - self.intervals.conjugate(multipliers)
@@ -102,6 +104,13 @@ class Restricted:
         if self.divergence:
             total += self.divergence * weights @ np.log(np.maximum(weights / self.start, 1e-300))
         return float(total)
+
+
+def safe_length(likelihood: Likelihood, weights: Floats, proposed: Floats) -> float:
+    """How far to go towards `proposed`: Newton's method can only double a density in a step, so
+    none may collapse."""
+    fall = float(np.max(1 - (likelihood.matrix @ proposed) / (likelihood.matrix @ weights)))
+    return 0.9 / max(fall, 0.9)
 
 
 def reduced_costs(gradient: Floats, weights: Floats, cap: Floats) -> Floats:

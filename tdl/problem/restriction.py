@@ -26,10 +26,12 @@ FEW_LIKELIHOOD_ROWS = 200
 @dataclass(frozen=True)
 class Folding:
     """How many rows stay, as a multiple of the usual number, and how many of the others are
-    expected to cross a kink, which lends the model curvature."""
+    expected to cross a kink, which lends the model curvature. `rows` is that usual number,
+    where it is known."""
 
     caution: int
     unsettled: int
+    rows: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,8 +162,8 @@ def _fold_rows(
     intervals = whole.terms.intervals
     parabolas = intervals.squared & (intervals.low == intervals.high)
     candidates = np.flatnonzero(~parabolas)
-    budget = folding.caution * max(FEW_ROWS, ROWS_PER_COLUMN * matrix.shape[1])
-    approximate = len(candidates) > 2 * budget
+    budget = folding.caution * (folding.rows or max(FEW_ROWS, ROWS_PER_COLUMN * matrix.shape[1]))
+    approximate = len(candidates) > (budget if folding.rows else 2 * budget)
     if not approximate and not parabolas.any():
         return candidates, False
     values = whole.terms.matrix @ weights

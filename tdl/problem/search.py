@@ -1,74 +1,51 @@
 """The working-set loop: restrict, ask the backend, verify on the whole problem, and repeat."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from tdl.arrays import Floats, Ints
 from tdl.problem.backend import Backend, consult
 from tdl.problem.polish import settle
-from tdl.problem.restricted import Answer, Assessment
+from tdl.problem.restricted import Answer, safe_length
 from tdl.problem.restriction import FEW_ROWS, Folding, Restriction, restrict
+from tdl.problem.rounds import OPTIMAL_GAP, Round, judge
 from tdl.problem.whole import Whole
 from tdl.problem.working_set import check_size, next_columns
 
-OPTIMAL_GAP = 1e-6
 MOST_ROUNDS = 300
 # The loop ends after this many rounds in which neither the objective nor the gap improves.
 PATIENCE = 4
 SLOW_ROUNDS = 14
+# The rows that are kept beside those that the scout found on kinks.
+SPARE_ROWS = 30
 # The relative gaps that are enough for a restricted problem, far from the end and at it.
 LOOSEST, TIGHTEST = 1e-2, 1e-7
 # Backends aim this much lower, which separates idle weights clearly from small ones.
 HEADROOM = 3e-4
 
 
-@dataclass(frozen=True, eq=False)
-class Round:
-    """A verified point of the whole problem, with the working set that gave it.
+def search(
+    whole: Whole,
+    backend: Backend,
+    weights: Floats,
+    columns: Ints,
+    multipliers: Floats | None = None,
+) -> Iterator[Round]:
+    """Ever better points from feasible `weights`, until the caller has enough or progress ends.
 
-    `objective` leaves out the `penalty` for breaking bands, `violation` is the largest breach,
-    and `gap` is relative. `bound` is below the objective of all weights that meet the bands.
-    It is `tidy` unless some weights that look idle could not be rounded to zero.
+    `multipliers` come with weights that the scout found, and tell which rows sit on kinks.
     """
-
-    answer: Answer
-    columns: Ints
-    objective: float
-    penalty: float
-    bound: float
-    violation: float
-    gap: float
-    tidy: bool = True
-
-
-def judge(whole: Whole, answer: Answer, columns: Ints) -> tuple[Round, Assessment]:
-    """Verify `answer` on the whole problem."""
-    intervals, banded = whole.terms.intervals, whole.banded
-    assessment = whole.terms.assess(answer, whole.product(answer.weights))
-    values = assessment.values[banded]
-    breaches = np.abs(intervals[banded].excess(values))
-    penalty = float(intervals.scale[banded] @ breaches)
-    objective = assessment.objective - penalty + whole.constant
-    # No term is negative, which is the better bound where the optimum is a perfect fit.
-    bound = max(assessment.bound, 0.0 if not whole.terms.likelihood else -np.inf) + whole.constant
-    # A breach within rounding still buys a little objective, which is charged back at its price.
-    charged = objective + float(np.abs(answer.multipliers[banded]) @ breaches)
-    gap = max(charged - bound, 0.0) / max(abs(objective), whole.floor)
-    violation = float((breaches / np.maximum(1.0, np.abs(values))).max(initial=0.0))
-    gap = gap if np.isfinite(gap) else np.inf
-    return Round(answer, columns, objective, penalty, bound, violation, gap), assessment
-
-
-def search(whole: Whole, backend: Backend, weights: Floats, columns: Ints) -> Iterator[Round]:
-    """Ever better points from feasible `weights`, until the caller has enough or progress ends."""
     terms = whole.terms
     intervals = terms.intervals
     allowed = np.flatnonzero(terms.cap > 0)
-    point = Answer(weights, np.zeros(len(intervals)))
+    point = Answer(weights, np.zeros(len(intervals)) if multipliers is None else multipliers)
     current, _ = judge(whole, point, columns)
     tolerance, folding = LOOSEST, Folding(caution=1, unsettled=len(intervals))
+    if multipliers is not None and current.gap <= 10 * OPTIMAL_GAP:
+        kinks = np.count_nonzero((multipliers != 0) & (np.abs(multipliers) < intervals.scale))
+        tolerance, folding = TIGHTEST, Folding(1, 0, SPARE_ROWS + 5 * int(kinks) // 4)
     lowest, narrowest, stalls = np.inf, np.inf, 0
     for count in range(1, MOST_ROUNDS):
         if whole.kernel or terms.likelihood or not terms.divergence:
@@ -89,7 +66,9 @@ def search(whole: Whole, backend: Backend, weights: Floats, columns: Ints) -> It
         fell = assessment.objective < lowest - 1e-9 * unit
         stalls = 0 if fell or assessment.gap < 0.8 * narrowest else stalls + 1
         lowest, narrowest = min(lowest, assessment.objective), min(narrowest, assessment.gap)
-        if restriction.approximate and folding.caution < len(intervals) // FEW_ROWS:
+        if restriction.approximate and folding.caution * (folding.rows or 2 * FEW_ROWS) < len(
+            intervals
+        ):
             # More rows may sit on kinks than were kept. In the end, none is folded.
             if stalls > 1 or count % SLOW_ROUNDS == 0:
                 folding, stalls = replace(folding, caution=3 * folding.caution), min(stalls, 1)
@@ -135,11 +114,8 @@ def _descend(whole: Whole, weights: Floats, proposed: Floats, slack: float) -> F
     """The first point towards `proposed`, by halving, at which the true objective is no worse."""
     here, there = whole.product(weights), whole.product(proposed)
     limit = whole.terms.objective(weights, here) + slack
-    length = 1.0
-    if likelihood := whole.terms.likelihood:
-        # Newton's method can only double a density in a step, so none may collapse.
-        fall = float(np.max(1 - (likelihood.matrix @ proposed) / (likelihood.matrix @ weights)))
-        length = 0.9 / max(fall, 0.9)
+    likelihood = whole.terms.likelihood
+    length = safe_length(likelihood, weights, proposed) if likelihood else 1.0
     while length > 1e-6:
         trial = proposed if length == 1.0 else weights + length * (proposed - weights)
         if whole.terms.objective(trial, here + length * (there - here)) <= limit:

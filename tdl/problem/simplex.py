@@ -50,6 +50,11 @@ def cheapest(prices: Floats, cap: Floats) -> Floats:
 
 def tilt(prices: Floats, start: Floats, cap: Floats) -> tuple[Floats, float]:
     """The minimiser and minimum of prices @ w + KL(w, start): min(cap, c start exp(-prices))."""
+    least = prices.min()
+    shares = start * np.exp(least - prices)
+    factor = 1 / shares.sum()
+    if ((shares := shares * factor) <= cap).all() and cap.all():
+        return shares, float(least + np.log(factor))
     weights = np.zeros(len(prices))
     free = cap > 0
     mass, value = 1.0, 0.0

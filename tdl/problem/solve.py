@@ -12,13 +12,14 @@ from tdl.problem.backend import Backend, require, terms_of
 from tdl.problem.feasibility import BandConflictError, least_widening
 from tdl.problem.problem import Problem
 from tdl.problem.restricted import Answer
-from tdl.problem.search import OPTIMAL_GAP, Round, judge, search
+from tdl.problem.restriction import FEW_ROWS
+from tdl.problem.rounds import BAND_TOLERANCE, OPTIMAL_GAP, Round, judge, report
+from tdl.problem.scout import scout
+from tdl.problem.search import search
 from tdl.problem.whole import Whole, assemble, excluded_columns
-from tdl.problem.working_set import first_point
-from tdl.progress import announce
+from tdl.problem.working_set import FEW_COLUMNS, first_point
 
 USABLE_GAP = 1e-3
-BAND_TOLERANCE = 1e-8
 # Caps that add to 1 within this leave the weights no choice.
 ROUNDING = 1e-10
 STIFFENINGS = 5
@@ -64,15 +65,38 @@ def solve(problem: Problem, backend: Backend) -> Solution:
     return Solution(answer.weights, forced.objective, 0.0, "optimal", 0)
 
 
+def _worth_scouting(whole: Whole) -> bool:
+    """Small problems take a backend one round, and a divergence leaves no weight idle.
+
+    The scout knows no caps. A likelihood without many rows beside it has few active weights, and
+    a backend finds a sparser answer as quickly.
+    """
+    terms = whole.terms
+    capped = np.isfinite(terms.cap[terms.cap > 0]).any()
+    if terms.divergence or capped or not isinstance(terms.matrix, np.ndarray):
+        return False
+    if not whole.kernel or terms.likelihood:
+        return len(terms.cap) > FEW_COLUMNS // 2 and len(terms.intervals) > 2 * FEW_ROWS
+    return len(terms.cap) > 2 * FEW_COLUMNS
+
+
 def _optimise(problem: Problem, whole: Whole, backend: Backend) -> Solution:
     """Search, and raise the price of breaking a band for as long as breaking one pays."""
     weights, columns = first_point(whole.terms, problem.warm)
+    multipliers = None
+    if _worth_scouting(whole):
+        found = scout(whole, weights, columns)
+        if found.optimal and getattr(backend, "takes_scouted", False):
+            return Solution(found.answer.weights, found.objective, found.gap, "optimal", 0)
+        whole = replace(whole, bound=found.bound)
+        weights, multipliers = found.answer.weights, found.answer.multipliers
+        columns = np.intersect1d(found.columns, np.flatnonzero(weights))
     best: Round | None = None
     rounds = 0
     for attempt in range(STIFFENINGS):
-        for current in search(whole, backend, weights, columns):
+        for current in search(whole, backend, weights, columns, multipliers):
             rounds += 1
-            announce("solving", min(1.0, np.log(np.clip(current.gap, 1e-9, 1)) / np.log(1e-6)))
+            report(current)
             if current.violation <= BAND_TOLERANCE:
                 done = current.gap <= OPTIMAL_GAP and current.tidy
                 done = done or (best is not None and best.gap <= OPTIMAL_GAP)
@@ -91,6 +115,7 @@ def _optimise(problem: Problem, whole: Whole, backend: Backend) -> Solution:
         if attempt == 0 and (widening := least_widening(problem, backend)).amount > 0:
             raise BandConflictError(widening)
         whole, weights, columns = whole.stiffened(30.0), current.answer.weights, current.columns
+        multipliers = None
     last = best or current
     raise SolverError(
         f"the backend {backend.name} gave no answer that passed verification: after {rounds} "

@@ -21,6 +21,7 @@ class Whole:
     """`terms` has every column and row, with its Q in `kernel`; `banded` marks the band rows.
 
     A gap is relative to the objective, `constant` included, or to `floor` if that is larger.
+    `bound` is known to be at or below the optimum.
     """
 
     terms: Restricted
@@ -28,6 +29,7 @@ class Whole:
     banded: Bools
     constant: float
     floor: float
+    bound: float
 
     def product(self, weights: Floats) -> Floats:
         """Q @ weights."""
@@ -88,7 +90,9 @@ def assemble(problem: Problem) -> Whole:
         guess=Answer(start, np.zeros(len(low))),
         tolerance=0.0,
     )
-    return Whole(terms, kernel, np.arange(len(low)) >= loss_rows, problem.constant, floor)
+    # No other term is negative, which is the better bound where the optimum is a perfect fit.
+    bound = -np.inf if likelihood else problem.constant
+    return Whole(terms, kernel, np.arange(len(low)) >= loss_rows, problem.constant, floor, bound)
 
 
 def excluded_columns(bands: tuple[Band, ...], size: int) -> Bools:

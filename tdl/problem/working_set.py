@@ -13,6 +13,8 @@ FEW_COLUMNS = 150
 FIRST_COLUMNS = 60
 # The first working set gives every likelihood row an entry of at least this size.
 COVER = 0.05
+# A kernel this similar to a free one is a near copy of it.
+ALIKE = 0.5
 
 
 def first_point(terms: Restricted, warm: bool) -> tuple[Floats, Ints]:
@@ -46,8 +48,14 @@ def first_point(terms: Restricted, warm: bool) -> tuple[Floats, Ints]:
     return weights, columns
 
 
-def next_columns(whole: Whole, weights: Floats, gradient: Floats, kept: Ints) -> Ints:
-    """The free weights and `kept`, with a batch of the weights that most want to leave a bound."""
+def next_columns(
+    whole: Whole, weights: Floats, gradient: Floats, kept: Ints, survival: float | None = None
+) -> Ints:
+    """The free weights and `kept`, with a batch of the weights that most want to leave a bound.
+
+    `survival` is the share of the last working set that stayed free: where it is high, the set is
+    far too small, and grows faster.
+    """
     cap = whole.terms.cap
     allowed = np.flatnonzero(cap > 0)
     if len(allowed) <= FEW_COLUMNS:
@@ -56,6 +64,8 @@ def next_columns(whole: Whole, weights: Floats, gradient: Floats, kept: Ints) ->
     free = np.flatnonzero((weights > 0) & (weights < cap))
     # The set doubles while it is small; a large one costs its size cubed, and grows more slowly.
     batch = max(FIRST_COLUMNS, min(len(free), 150 + len(free) // 4))
+    if survival is not None:
+        batch = max(batch, len(free) * (2 if survival > 0.9 else 1 if survival > 0.75 else 0))
     chosen = [free, kept]
     full = (weights >= cap) & (cap > 0)
     if full.any():
@@ -64,20 +74,26 @@ def next_columns(whole: Whole, weights: Floats, gradient: Floats, kept: Ints) ->
         candidates = np.flatnonzero(side)
         order = candidates[np.argsort(-urge[candidates])]
         eager = int(np.sum(urge[candidates] > 0))
-        if eager <= batch:
-            chosen.append(order[: eager + batch // 4])
+        if eager <= (batch if survival is None else FIRST_COLUMNS):
+            chosen.append(order[: eager + (batch // 4 if survival is None else 10)])
             continue
         # The most eager columns are near copies of each other. Take the best one beside each free
         # column, where Q says what is beside what, and fill the batch from down the ranks.
+        others: Ints = order[:eager]
         picked: Ints = order[:0]
         if whole.kernel and len(free):
-            pool = _spread(order[:eager], 10 * batch)
-            _, firsts = np.unique(whole.kernel.nearest(pool, free), return_index=True)
-            picked = pool[np.sort(firsts)[:batch]]
-        others = order[:eager][~np.isin(order[:eager], picked)]
+            others = _spread(others, 10 * batch)
+            places, likeness = whole.kernel.nearest(others, free)
+            firsts = np.sort(np.unique(places, return_index=True)[1])[:batch]
+            # The scout's steps are cheap, and copies of a free column only make them harder.
+            fresh = (likeness < ALIKE) | (survival is None) | (len(firsts) < FIRST_COLUMNS // 2)
+            fresh[firsts] = False
+            picked, others = others[firsts], others[fresh]
         chosen += [picked, _spread(others, batch - len(picked))]
     columns = np.unique(np.concatenate(chosen))
-    return allowed if len(allowed) - len(columns) < FEW_COLUMNS // 2 else columns
+    return (
+        allowed if survival is None and len(allowed) - len(columns) < FEW_COLUMNS // 2 else columns
+    )
 
 
 def _spread(ranked: Ints, count: int) -> Ints:
