@@ -13,7 +13,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from tdl.arrays import Floats
-from tdl.data.names import numbered_names
+from tdl.data.names import find_name, numbered_names
 from tdl.language.quoting import quote_name, quote_value
 from tdl.language.spec import Spec
 from tdl.parsing import parse
@@ -104,7 +104,8 @@ class TouchstoneDensity(DensityMixin, BaseEstimator):  # type: ignore[misc]
         """Random rows: a pandas DataFrame if the fitted columns had names, and else an array."""
         check_is_fitted(self, "density_")
         rows = self.density_.sample(n_samples, seed=_seed(random_state))
-        rows = rows[[name for name in self._names if name in rows] or list(rows)]
+        rows.columns = [self._names[find_name(name, self._names)] for name in rows]
+        rows = rows.reindex(columns=self._names)
         return rows if hasattr(self, "feature_names_in_") else rows.to_numpy()
 
     def __sklearn_tags__(self) -> Any:

@@ -96,7 +96,9 @@ def test_a_spec_chooses_columns_and_states_facts(frame):
     estimator = pickle.loads(pickle.dumps(TouchstoneDensity(spec=spec).fit(frame)))
     assert [column.kind for column in estimator.density_.columns] == ["category", "integer"]
     assert estimator.density_.ask("P(kind = tea)") == pytest.approx(0.8)
-    assert np.isfinite(estimator.score(frame))
+    rows = estimator.sample(5)
+    assert rows.isna().all().tolist() == [True, False, False]
+    assert np.isfinite(estimator.score(rows))
 
 
 @pytest.mark.parametrize(
