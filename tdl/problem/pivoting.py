@@ -11,8 +11,6 @@ from tdl.threads import blocks
 
 # Past this many exchanges bounds are only added, which cannot cycle.
 EXCHANGES = 16
-# A sample of rows has this many for each column.
-ROWS_PER_COLUMN = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,14 +31,16 @@ def _routine(name: str, matrix: Floats) -> Any:
     return getattr(blas, name, None) or getattr(lapack, name)
 
 
-def add_rows(hessian: Floats, matrix: Floats, columns: Ints, scale: Floats, centre: Floats) -> None:
+def add_rows(
+    hessian: Floats, matrix: Floats, columns: Ints, scale: Floats, centre: Floats, wanted: float
+) -> None:
     """Add A' diag(scale) A to the upper triangle, for A = matrix[:, columns].
 
     Each row is first shifted to be zero at `centre`, which steps that add to zero do not notice.
-    Where rows far outnumber columns, a sample in proportion to `scale` stands in for them.
+    Where there are far more than `wanted` rows, a sample in proportion to `scale` stands in.
     """
     syrk = _routine("syrk", hessian)
-    if np.count_nonzero(scale) > 2 * (wanted := ROWS_PER_COLUMN * len(columns) + 500):
+    if np.count_nonzero(scale) > 2 * wanted:
         chances = np.minimum(scale * (wanted / scale.sum()), 1.0)
         chances = np.minimum(chances * (wanted / chances.sum()), 1.0)
         scale = scale * np.diff(np.floor(np.cumsum(chances)), prepend=0.0) / (chances + 1e-300)

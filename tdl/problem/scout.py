@@ -96,10 +96,12 @@ def scout(whole: Whole, weights: Floats, columns: Ints) -> Round:
 
 
 class _Steadiness:
-    """The `damping` of the weights, the `width` of the kinks, and the Hessian's `precision`."""
+    """The `damping` of the weights, the `width` of the kinks, and how the Hessian is built: in
+    what `precision`, and from a `sample` of how many rows for each column."""
 
     def __init__(self, damping: float) -> None:
         self.damping, self.width = damping, WIDEST
+        self.sample = 6
         self.precision: type = np.float32
         # The least damping, relative to the objective, and a factor that grows when that rises.
         self._least, self._caution, self._objective = 1e-3, 1.0, np.inf
@@ -116,6 +118,7 @@ class _Steadiness:
         misfit = intervals.costs(values).sum() + intervals.conjugate(multipliers)
         misfit -= multipliers @ values
         rose, self._objective = assessment.objective > self._objective, assessment.objective
+        self.sample *= 3 if rose and current.gap > 0.1 else 1
         self._caution = 3 * self._caution if rose else max(1.0, self._caution / 2)
         self._least *= 0.3 if step.exchanges < EASY else 3.0 if step.exchanges > HARD else 1.0
         self._least = max(self._least, 1e-7)
@@ -175,7 +178,7 @@ def _step(
 ) -> Step | None:
     """A damped Newton step in `columns`, with every weight of the whole problem."""
     terms, size, own = whole.terms, len(columns), weights[columns]
-    precision = steadiness.precision
+    precision, rows = steadiness.precision, steadiness.sample * (size + 100)
     hessian: Floats = (
         whole.kernel.upper(columns, precision)
         if whole.kernel
@@ -184,10 +187,10 @@ def _step(
     # Steps add to zero, so a constant changes nothing, but it keeps slow subnormal numbers away.
     hessian += 1e-6 * hessian[0, 0]
     with np.errstate(over="ignore", invalid="ignore"):
-        add_rows(hessian, dense(terms.matrix), columns, curvatures / 2, own)
+        add_rows(hessian, dense(terms.matrix), columns, curvatures / 2, own, rows)
         if likelihood := terms.likelihood:
             bends = likelihood.scale / np.maximum(likelihood.matrix @ weights, 1e-100) ** 2
-            add_rows(hessian, likelihood.matrix, columns, bends / 2, own)
+            add_rows(hessian, likelihood.matrix, columns, bends / 2, own, rows)
         hessian.flat[:: size + 1] += steadiness.damping + 1e-13 * hessian.diagonal()
         step = bounded_step(hessian, gradient[columns] / 2, own)
     if step is None:

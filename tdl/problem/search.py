@@ -57,7 +57,11 @@ def search(
         if len(columns) == len(allowed) and not restriction.approximate:
             tolerance = min(tolerance, TIGHTEST)
             restriction = restriction.tightened(HEADROOM * tolerance)
-        answer, weights, crossings = _step(whole, backend, restriction, point.weights, tolerance)
+        # After the scout the first answer stands as the backend gave it, for better or worse.
+        slack = np.inf if folding.rows and count == 1 else 0.01 * tolerance * unit
+        answer, weights, crossings = _step(
+            whole, backend, restriction, point.weights, tolerance, slack
+        )
         current, assessment = judge(whole, answer, columns)
         tidy = bool(np.count_nonzero(answer.weights) <= np.count_nonzero(weights))
         yield replace(current, tidy=tidy)
@@ -86,12 +90,17 @@ def search(
 
 
 def _step(
-    whole: Whole, backend: Backend, restriction: Restriction, weights: Floats, tolerance: float
+    whole: Whole,
+    backend: Backend,
+    restriction: Restriction,
+    weights: Floats,
+    tolerance: float,
+    slack: float,
 ) -> tuple[Answer, Floats, int]:
     """One call of the backend, carried back to the whole problem.
 
     Returns the answer, its weights with every idle one at zero, and how many folded rows the
-    backend's step took across a kink.
+    backend's step took across a kink. A step is shortened if it raises the objective by `slack`.
     """
     terms, problem = whole.terms, restriction.problem
     answer, sparse = settle(problem, consult(backend, problem), tolerance)
@@ -101,7 +110,7 @@ def _step(
     if restriction.approximate:
         crossed = slopes != terms.intervals.slopes(terms.matrix @ weights)
         crossings = int(crossed.sum() - crossed[restriction.rows].sum())
-        reached = _descend(whole, weights, proposed, 0.01 * tolerance * restriction.unit)
+        reached = _descend(whole, weights, proposed, slack)
         if reached is not proposed:
             proposed = rounded = reached
     if terms.likelihood and sparse is not answer:

@@ -90,7 +90,7 @@ def _optimise(problem: Problem, whole: Whole, backend: Backend) -> Solution:
             return Solution(found.answer.weights, found.objective, found.gap, "optimal", 0)
         whole = replace(whole, bound=found.bound)
         weights, multipliers = found.answer.weights, found.answer.multipliers
-        columns = np.intersect1d(found.columns, np.flatnonzero(weights))
+        columns = np.flatnonzero(weights) if found.optimal else found.columns
     best: Round | None = None
     rounds = 0
     for attempt in range(STIFFENINGS):

@@ -65,7 +65,9 @@ def next_columns(
     # The set doubles while it is small; a large one costs its size cubed, and grows more slowly.
     batch = max(FIRST_COLUMNS, min(len(free), 150 + len(free) // 4))
     if survival is not None:
-        batch = _scouting_batch(batch, len(free), int(np.sum((costs < 0) & (weights == 0) & (cap > 0))), survival)
+        batch = _scouting_batch(
+            batch, len(free), int(np.sum((costs < 0) & (weights == 0) & (cap > 0))), survival
+        )
     chosen = [free, kept]
     full = (weights >= cap) & (cap > 0)
     if full.any():
@@ -100,7 +102,8 @@ def _scouting_batch(usual: int, free: int, eager: int, survival: float) -> int:
     """How many of the `eager` columns join the `free` ones. A hopeless problem is refused early."""
     room = MOST_COLUMNS - free - FIRST_COLUMNS - 10
     all_wanted = survival > 0.98 and free > 1000 and eager > 2 * MOST_COLUMNS
-    if all_wanted or (room < MOST_COLUMNS // 20 and eager > room):
+    outgrown = survival > 0.9 and free > MOST_COLUMNS // 2 and eager > 5 * MOST_COLUMNS
+    if all_wanted or outgrown or (room < MOST_COLUMNS // 20 and eager > room):
         check_size(free + eager)
     growth = 2 if survival > 0.9 else 1 if survival > 0.75 else 0
     return max(min(max(usual, growth * free), room), FIRST_COLUMNS)
@@ -118,7 +121,8 @@ def check_size(columns: int) -> None:
     """Refuse a dense restricted problem that would take minutes and gigabytes."""
     if columns > MOST_COLUMNS:
         raise SolverError(
-            f"this problem needs up to {columns:,} weights at once, and the limit is {MOST_COLUMNS:,}",
+            f"this problem needs up to {columns:,} weights at once, "
+            f"and the limit is {MOST_COLUMNS:,}",
             hint="use fewer rows or components, wider kernels or looser constraints; "
             "divergence has no limit unless it stands beside norm or nll",
         )

@@ -95,10 +95,18 @@ def assert_agrees(case, backend):
     assert np.abs(kernels @ solution.weights - density).max() <= 1e-3 * density.max()
 
 
-@pytest.mark.parametrize("backend", [Native(), Scs(), Cvxpy(), Ipopt()], ids=lambda b: b.name)
+@pytest.mark.parametrize("backend", [Native(), Scs(), Cvxpy()], ids=lambda b: b.name)
 @pytest.mark.parametrize("case", CASES)
 def test_a_backend_meets_the_literal_optimum(case, backend):
     assert_agrees(case, backend)
+
+
+# Each round starts a program, so these few cases hold every term and kind of row between them.
+@pytest.mark.parametrize(
+    "case", ["abs", "insensitive", "hyperkernel", "extreme totals", "every term"]
+)
+def test_ipopt_meets_the_literal_optimum(case):
+    assert_agrees(case, Ipopt())
 
 
 @pytest.mark.parametrize(
@@ -153,6 +161,45 @@ def test_folding_many_rows_loses_nothing(problem):
     solution = solve(problem, Native())
     assert solution.status == "optimal"
     assert solution.objective == pytest.approx(literal(problem)[1], rel=1e-5)
+
+
+SCOUTED = {
+    "abs": lambda: support_vectors(320, functions=80),
+    "steep abs": lambda: support_vectors(320, functions=80, width=1.0, coefficient=100.0),
+    "squared": lambda: support_vectors(320, columns=6, power=2),
+    "insensitive": lambda: support_vectors(320, width=0.3, epsilon=0.01),
+    "insensitive squared": lambda: support_vectors(320, epsilon=0.01, power=2),
+    "bands": lambda: banded(support_vectors(320), 0.03),
+    "many rows": lambda: tailored(1300, 80, 250),
+}
+
+
+@pytest.mark.parametrize("case", SCOUTED)
+def test_the_scouts_answer_is_the_one_that_the_loop_finds_alone(case, monkeypatch):
+    problem = SCOUTED[case]()
+    scouted, through_cvxpy = solve(problem, Native()), solve(problem, Cvxpy())
+    monkeypatch.setattr("tdl.problem.solve._worth_scouting", lambda whole: False)
+    alone = solve(problem, Native())
+    assert scouted.rounds < alone.rounds and through_cvxpy.rounds >= 1
+    for solution in (scouted, through_cvxpy):
+        assert solution.status == "optimal"
+        assert solution.objective == pytest.approx(alone.objective, rel=2e-6)
+        assert_feasible(problem, solution.weights)
+
+
+def test_the_loop_carries_on_where_the_scout_stops(monkeypatch):
+    problem = SCOUTED["abs"]()
+    monkeypatch.setattr("tdl.problem.scout.MOST_STEPS", 2)
+    solution = solve(problem, Native())
+    assert solution.status == "optimal" and solution.rounds
+    assert solution.objective == pytest.approx(literal(problem)[1], rel=1e-5)
+
+
+def test_a_small_cache_of_kernel_columns_changes_nothing(monkeypatch):
+    problem = SCOUTED["abs"]()
+    expected = solve(problem, Native()).objective
+    monkeypatch.setattr("tdl.problem.kernel.CACHE_ENTRIES", 10 * len(problem.start))
+    assert solve(problem, Native()).objective == pytest.approx(expected, rel=2e-6)
 
 
 def test_idle_weights_are_exactly_zero():

@@ -46,6 +46,13 @@ def test_a_conflict_gives_the_least_widening_and_that_works(backend):
     assert solve(banded(support_vectors(), 0.001 + 1.001 * amount), backend).status == "optimal"
 
 
+def test_a_conflict_is_found_among_many_kernels():
+    problem = banded(support_vectors(400, width=1.5), 0.001)
+    with pytest.raises(BandConflictError) as caught:
+        solve(problem, Native())
+    assert caught.value.widening.amount == pytest.approx(literal_widening(problem), rel=1e-5)
+
+
 @settings(max_examples=40)
 @given(
     st.integers(0, 999),

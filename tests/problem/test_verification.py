@@ -82,6 +82,18 @@ def test_a_faulty_backend_is_an_error(fault, message):
         solve(support_vectors(), Faulty(fault))
 
 
+def test_the_scout_does_not_cover_for_a_faulty_backend():
+    liar = Faulty(lambda answer: replace(answer, weights=np.eye(len(answer.weights))[0]))
+    with pytest.raises(SolverError, match="passed verification"):
+        solve(support_vectors(320, functions=100), liar)
+
+
+def test_a_working_set_that_heads_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr("tdl.problem.working_set.MOST_COLUMNS", 300)
+    with pytest.raises(SolverError, match="limit is 300"):
+        solve(replace(support_vectors(2000, columns=10), losses=()), Native())
+
+
 def test_a_lying_backend_cannot_make_bands_conflict():
     liar = Faulty(lambda answer: replace(answer, weights=np.eye(len(answer.weights))[0]))
     with pytest.raises(SolverError):
