@@ -66,7 +66,7 @@ def standard_form(problem: Restricted) -> StandardForm:
     quadratic = (
         sparse.csc_array((size, size))
         if problem.quadratic is None
-        else sparse.csc_array(problem.quadratic + problem.quadratic.T)
+        else sparse.csc_array(_thinned(problem.quadratic + problem.quadratic.T))
     )
     hessian = sparse.csc_array(
         sparse.block_diag([quadratic, sparse.diags_array(curvatures)]) / size
@@ -86,3 +86,9 @@ def standard_form(problem: Restricted) -> StandardForm:
         entropy=problem.divergence,
         start=size * problem.start,
     )
+
+
+def _thinned(hessian: Floats) -> Floats:
+    """Without the entries that are rounding beside their diagonal, which slow a sparse solver."""
+    roots = np.sqrt(np.abs(hessian.diagonal()))
+    return np.where(np.abs(hessian) > 1e-12 * np.outer(roots, roots), hessian, 0.0)
