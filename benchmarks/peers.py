@@ -44,8 +44,12 @@ class Histograms:
     def __init__(self, values, size, rng):
         levels = np.linspace(0, 1, size // 4 // values.shape[1])
         edges = np.quantile(detied(values, rng), levels, axis=0).T
-        self.rows = np.column_stack([np.interp(rng.random(SIMULATED), levels, own) for own in edges])
-        self.cdf = lambda x: np.column_stack([np.interp(x[:, j], own, levels) for j, own in enumerate(edges)])
+        self.rows = np.column_stack(
+            [np.interp(rng.random(SIMULATED), levels, own) for own in edges]
+        )
+        self.cdf = lambda x: np.column_stack(
+            [np.interp(x[:, j], own, levels) for j, own in enumerate(edges)]
+        )
 
     def answer(self, queries):
         if isinstance(queries, BoxQueries):
@@ -73,7 +77,10 @@ class Gaussians:
         if self.kind == "full":
             return queries.counted(model.sample(4 * SIMULATED)[0] * self.scale + self.mean)
         low, high = (
-            ndtr((((edge - self.mean) / self.scale)[:, None] - model.means_) / np.sqrt(model.covariances_))
+            ndtr(
+                (((edge - self.mean) / self.scale)[:, None] - model.means_)
+                / np.sqrt(model.covariances_)
+            )
             for edge in (queries.low, queries.high)
         )
         return (high - low).prod(axis=2) @ model.weights_

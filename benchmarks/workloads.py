@@ -35,10 +35,16 @@ class BoxQueries:
         def clause(name, low, high):
             if np.isinf(low):
                 return f"{name} <= {high!r}"
-            return f"{name} >= {low!r}" if np.isinf(high) else f"{name} between {low!r} and {high!r}"
+            return (
+                f"{name} >= {low!r}" if np.isinf(high) else f"{name} between {low!r} and {high!r}"
+            )
 
         return [
-            " and ".join(clause(*each) for each in zip(self.names, low, high, strict=True) if np.isfinite(each[1:]).any())
+            " and ".join(
+                clause(*each)
+                for each in zip(self.names, low, high, strict=True)
+                if np.isfinite(each[1:]).any()
+            )
             for low, high in zip(self.low.tolist(), self.high.tolist(), strict=True)
         ]
 

@@ -4,6 +4,7 @@ from tdl.arrays import Bools, Floats, Ints
 from tdl.asking.binding import Binder
 from tdl.data.columns import Column
 from tdl.data.scales import location_and_scale
+from tdl.data.spikes import spiking_steps
 from tdl.data.table import Table
 from tdl.errors import (
     DataError,
@@ -113,6 +114,7 @@ __all__ = [
     "repair",
     "sample_rows",
     "serial_blas",
+    "spiking_steps",
     "standard_form",
     "tailor",
     "tilt",

@@ -14,26 +14,36 @@ _BLURS = (0.3, 0.1, 0.03, 0.01, 0.001)
 _WORST = 100.0
 
 
+def scott(table: Table, standardize: bool, dimensions: int) -> float:
+    """Scott's rule, for a density in that many dimensions."""
+    scales = [1.0 if standardize else location_and_scale(table, p)[1] for p in _varying(table)]
+    return math.exp(np.log(scales or [1.0]).mean()) * float(
+        len(table.values) ** (-1 / (dimensions + 4))
+    )
+
+
 def choose(
-    table: Table, standardize: bool, bandwidth: float | None, rng: np.random.Generator
+    kernels: RowKernels, standardize: bool, bandwidth: float | None, rng: np.random.Generator
 ) -> tuple[float, float]:
     """The bandwidth, unless it is given, and the blur of categories and gaps."""
+    table = kernels.table
     blurred = any(column.gaps or not column.numeric for column in table.columns)
     if bandwidth is not None and not blurred:
         return bandwidth, 0.0
     announce("choosing a bandwidth")
-    numeric = [p for p, c in enumerate(table.columns) if c.numeric and c.low < c.high]
-    scales = [1.0 if standardize else location_and_scale(table, p)[1] for p in numeric]
-    sample = table.take(sample_rows(table, _MOST_CENTRES, rng))
-    rate = -1 / (len(numeric) + 4)
-    scott = math.exp(np.log(scales or [1.0]).mean()) * len(sample.values) ** rate
-    score = _Score(RowKernels(sample, standardize), scott, rng)
-    blur = max(_BLURS, key=lambda blur: score(bandwidth or scott, blur)) if blurred else 0.0
-    if bandwidth is not None or not numeric:
+    sample, dimensions = kernels.take(sample_rows(table, _MOST_CENTRES, rng)), len(_varying(table))
+    rule = scott(sample.table, standardize, dimensions)
+    score = _Score(sample, rng)
+    blur = max(_BLURS, key=lambda blur: score(bandwidth or rule, blur)) if blurred else 0.0
+    if bandwidth is not None or not dimensions:
         return bandwidth or 1.0, blur
     # A slight pull to Scott's rule settles a score that is flat.
-    octaves = _peak(lambda octaves: score(scott * 2**octaves, blur) - 1e-5 * octaves**2)
-    return scott * 2**octaves * (len(table.values) / len(sample.values)) ** rate, blur
+    octaves = _peak(lambda octaves: score(rule * 2**octaves, blur) - 1e-5 * octaves**2)
+    return scott(table, standardize, dimensions) * 2**octaves, blur
+
+
+def _varying(table: Table) -> list[int]:
+    return [p for p, c in enumerate(table.columns) if c.numeric and c.low < c.high]
 
 
 def _peak(score: Callable[[float], float]) -> float:
@@ -56,9 +66,9 @@ def _peak(score: Callable[[float], float]) -> float:
 class _Score:
     """The mean leave-one-out log density of some rows."""
 
-    def __init__(self, kernels: RowKernels, typical: float, rng: np.random.Generator) -> None:
+    def __init__(self, kernels: RowKernels, rng: np.random.Generator) -> None:
         table, ties = kernels.table, kernels.ties()
-        factors = kernels.components(typical, 0.0).factors
+        factors = kernels.units
         # Gaussian columns enter through distances, found once; the others are scored each time.
         plain = {
             p: f

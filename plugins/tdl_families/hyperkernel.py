@@ -21,7 +21,7 @@ from tdl.api import (
 from tdl_families.bandwidth import choose
 from tdl_families.kde import STANDARDIZE
 from tdl_families.midpoints import Midpoints, midpoint_basis
-from tdl_families.row_kernels import labels
+from tdl_families.row_kernels import RowKernels, labels, sampling_notes
 
 MOST_ROWS = 6000
 MOST_CANDIDATES = 1000
@@ -60,7 +60,9 @@ class Hyperkernel(Family):
         scales = scales if self.standardize else np.ones(len(varying))
         sigma = self.sigma
         if sigma == "auto":
-            sigma = choose(moving, self.standardize, None, task.rng)[0] / np.sqrt(2)
+            sigma = choose(
+                RowKernels.on(moving, self.standardize), self.standardize, None, task.rng
+            )[0] / np.sqrt(2)
         sigma_h = 3 * np.sqrt(2) * sigma if self.sigma_h == "auto" else self.sigma_h
         points = (moving.values - origin) / scales
         integrated = bool(task.goals) or task.constrained
@@ -68,19 +70,13 @@ class Hyperkernel(Family):
         centres, whole = _candidates(
             points, np.hypot(sigma, sigma_h), pairs // len(points), task.rng
         )
-        notes = (
-            []
-            if whole
-            else [
-                f"{len(centres):,} candidates stand for all midpoints, and the gap is relative to them"
-            ]
-        )
-        if len(points) < task.table.rows:
-            notes.append(f"the kernels sit on {len(points):,} of the {task.table.rows:,} rows")
+        notes = sampling_notes(len(points), task.table)
+        if not whole:
+            notes += (f"the gap is relative to {len(centres):,} candidates for the midpoints",)
         model = Midpoints(
             table, varying, origin, scales, centres, float(sigma), float(sigma_h), exact=integrated
         )
-        return midpoint_basis(model, tuple(notes))
+        return midpoint_basis(model, notes)
 
 
 def _plain(table: Table) -> Table:

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 
 from tdl.api import Basis, Family, Table, Task, option
 from tdl_families.bandwidth import choose
-from tdl_families.row_kernels import RowBasis, RowKernels
+from tdl_families.row_kernels import RowKernels, sampling_notes
 
 BANDWIDTH = "The kernels' width; `auto` is by leave-one-out likelihood."
 STANDARDIZE = "Whether widths are in standard deviations, not the table's units."
@@ -25,23 +25,8 @@ class Kde(Family):
         return {}
 
     def build(self, task: Task) -> Basis:
-        table = task.table
         given = None if self.bandwidth == "auto" else self.bandwidth
-        bandwidth, blur = choose(table, self.standardize, given, task.rng)
-        return row_basis(table, self.standardize, bandwidth, blur, cap=1.0)
-
-
-def row_basis(
-    table: Table, standardize: bool, bandwidth: float, blur: float, cap: float | None
-) -> Basis:
-    """`cap` limits each weight to that multiple of its row's share."""
-    kernels = RowKernels(table, standardize)
-    return RowBasis(
-        kernels.components(bandwidth, blur),
-        table.shares,
-        cap=None if cap is None else cap * table.shares,
-        norm=kernels.norm(bandwidth),
-        holds_rows=True,
-        settings={"bandwidth": bandwidth, **({"category blur": blur} if blur > 1e-6 else {})},
-        kernels=kernels,
-    )
+        kernels = RowKernels.on(task.table, self.standardize, spikes=given is None)
+        bandwidth, blur = choose(kernels, self.standardize, given, task.rng)
+        notes = sampling_notes(len(task.table.values), task.table)
+        return kernels.basis(bandwidth, blur, 1.0, notes)

@@ -138,11 +138,11 @@ class MidpointBasis(Basis):
         row, midpoint = np.nonzero(masses > 1e-10 / masses.size)
         if model.exact or len(row) <= MOST_EXACT:
             return Mixture(model.gaussians(row, centres[midpoint]), masses[row, midpoint])
-        # Midpoints in one cell pull a row's Gaussians to within a width of each other.
+        # Midpoints in one cell pull a row's Gaussians to well within a width of each other.
         cell = (
             np.zeros(len(active), int)
             if model.sigma_h > 2 * model.sigma
-            else labels(np.floor(centres / model.s))
+            else labels(np.floor(centres / (0.7 * model.s)))
         )
         merged = []
         for own in (cell == label for label in np.unique(cell)):

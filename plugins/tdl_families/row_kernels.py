@@ -19,6 +19,7 @@ from tdl.api import (
     Warp,
     location_and_scale,
     sample_rows,
+    spiking_steps,
 )
 
 # A step under this share of the column's scale is rounding, not structure.
@@ -27,12 +28,21 @@ _FINE_STEP = 1 / 30
 _APART = 40.0
 
 
+@dataclass(frozen=True, eq=False)
 class RowKernels:
-    """Kernels of any width for a table. With `standardize`, widths are in standard deviations."""
+    """Kernels of any width on the rows of `table`.
 
-    def __init__(self, table: Table, standardize: bool) -> None:
-        self.table = table
-        self._unit: list[Factor] = []
+    `units` are their factors before a width is chosen, and `fine` the rows' continuous values.
+    """
+
+    table: Table
+    units: tuple[Factor, ...]
+    fine: Floats
+
+    @staticmethod
+    def on(table: Table, standardize: bool, spikes: bool = True) -> "RowKernels":
+        """With `spikes`, a row on a grid value that stands out keeps its mass on that value."""
+        units: list[Factor] = []
         fine = []
         for position, column in enumerate(table.columns):
             cells = table.values[:, position]
@@ -40,18 +50,51 @@ class RowKernels:
                 codes = np.nan_to_num(cells, nan=len(column.levels)).astype(np.int64)
                 shares = np.bincount(codes, table.shares, len(column.levels) + column.gaps)
                 shares += 1e-9 * (shares == 0)
-                self._unit.append(Categorical(column, shares[:, None] / shares.sum(), codes))
+                units.append(Categorical(column, shares[:, None] / shares.sum(), codes))
                 continue
             centre, scale = location_and_scale(table, position)
-            self._unit.append(_unit_kernels(column, cells, centre, scale if standardize else 1.0))
+            held = spiking_steps(table, position) if spikes else np.empty(0)
+            units.append(_unit_kernels(column, cells, centre, scale if standardize else 1.0, held))
             if column.step < _FINE_STEP * scale:
-                fine.append(np.where(np.isin(cells, column.atoms), np.nan, cells))
-        self._fine = np.array(fine).reshape(-1, len(table.values)).T
+                lumps = [*column.atoms, *column.grid(held)]
+                fine.append(np.where(np.isin(cells, lumps), np.nan, cells))
+        return RowKernels(table, tuple(units), np.array(fine).reshape(-1, len(table.values)).T)
+
+    def take(self, rows: Ints) -> "RowKernels":
+        units = tuple(unit.take(rows) for unit in self.units)
+        return RowKernels(self.table.take(rows), units, self.fine[rows])
+
+    def merged(self) -> "RowKernels":
+        """Equal rows as one, which changes a problem's size and not its answer."""
+        label = labels(self.table.values)
+        first = np.unique(label, return_index=True)[1]
+        if len(first) == len(label):
+            return self
+        kernels = self.take(first)
+        return replace(
+            kernels, table=kernels.table.reweighted(np.bincount(label, self.table.shares))
+        )
+
+    def basis(
+        self, bandwidth: float, blur: float, cap: float | None, notes: tuple[str, ...]
+    ) -> Basis:
+        """`cap` limits each weight to that multiple of its row's share."""
+        shares = self.table.shares
+        return RowBasis(
+            self.components(bandwidth, blur),
+            shares,
+            cap=None if cap is None else cap * shares,
+            norm=self.norm(bandwidth),
+            holds_rows=True,
+            settings={"bandwidth": bandwidth, **({"category blur": blur} if blur > 1e-6 else {})},
+            notes=notes,
+            kernels=self,
+        )
 
     def components(self, bandwidth: float, blur: float) -> Components:
         """A share `blur` of each kernel's category, or of its gap, is drawn from all the rows."""
         factors: list[Factor] = []
-        for unit in self._unit:
+        for unit in self.units:
             if isinstance(unit, Categorical):
                 factors.append(
                     replace(unit, masses=blur * unit.masses + (1 - blur) * np.eye(len(unit.masses)))
@@ -59,7 +102,9 @@ class RowKernels:
                 continue
             # Past this width, a kernel between two mirrors is flat.
             widest = 1.5 * float(np.diff(unit.warp.limits)[0])
-            widths = np.where(np.isnan(unit.widths), min(bandwidth, widest), unit.widths)
+            widths = np.fmin(unit.widths, min(bandwidth, widest))
+            if unit.missing is not None:
+                widths = np.where(unit.missing > 0, unit.widths, widths)
             gaps = unit.missing
             gaps = None if gaps is None else (1 - blur) * gaps + blur * (self.table.shares @ gaps)
             factors.append(replace(unit, widths=widths, missing=gaps))
@@ -67,16 +112,16 @@ class RowKernels:
 
     def ties(self) -> Ints:
         """A label that rows share when they tie on continuous values, and so leave together."""
-        loose = np.isnan(self._fine).all(axis=1)
+        loose = np.isnan(self.fine).all(axis=1)
         alone = np.where(loose, np.arange(len(loose)), -1)
-        return labels(np.column_stack([self._fine, alone]))
+        return labels(np.column_stack([self.fine, alone]))
 
     def norm(self, bandwidth: float) -> Quadratic:
         """The Gaussian kernel between rows, times exp(-1) for each category that differs."""
-        places = [_places(unit, bandwidth) for unit in self._unit if isinstance(unit, Numeric)]
+        places = [_places(unit, bandwidth) for unit in self.units if isinstance(unit, Numeric)]
         points = np.array(places).reshape(-1, len(self.table.values)).T.copy()
         far, (left, right) = _far(points), _factors(points, points)
-        codes = [unit.index for unit in self._unit if isinstance(unit, Categorical)]
+        codes = [unit.index for unit in self.units if isinstance(unit, Categorical)]
 
         def block(rows: Ints | None, columns: Ints) -> Floats:
             part = slice(None) if rows is None else rows
@@ -106,6 +151,10 @@ class RowBasis(Basis):
         logs -= np.log(np.maximum(1 - np.bincount(ties, table.shares)[ties[rows], None], 1e-12))
         logs[ties[rows, None] == ties] = -np.inf
         return logs, table.shares[rows]
+
+
+def sampling_notes(used: int, table: Table) -> tuple[str, ...]:
+    return (f"the kernels sit on {used:,} of the {table.rows:,} rows",) * (used < table.rows)
 
 
 def labels(values: Floats) -> Ints:
@@ -158,7 +207,9 @@ def _places(unit: Numeric, bandwidth: float) -> Floats:
     )
 
 
-def _unit_kernels(column: Column, cells: Floats, centre: float, scale: float) -> Numeric:
+def _unit_kernels(
+    column: Column, cells: Floats, centre: float, scale: float, spikes: Floats
+) -> Numeric:
     """The kernels, with a width of NaN wherever it is the bandwidth.
 
     A bound is a mirror. An atom is a short flat stretch, which its rows' narrow kernels fill.
@@ -188,5 +239,7 @@ def _unit_kernels(column: Column, cells: Floats, centre: float, scale: float) ->
     spread = min(
         float(centres[~gaps].std()) if (~gaps).any() else 1.0, float(np.diff(warp.limits)[0])
     )
-    widths = np.select([atom, gaps], [stretch / 8, spread or 1e-3], np.nan)
+    widths = np.select(
+        [atom, np.isin(cells, spikes), gaps], [stretch / 8, 0.15 / scale, spread or 1e-3], np.nan
+    )
     return Numeric(column, warp, centres, widths, gaps.astype(float) if column.gaps else None)

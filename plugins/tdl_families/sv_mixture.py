@@ -4,15 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
-import numpy as np
-
-from tdl.api import Basis, Family, Table, Task, location_and_scale, option, sample_rows
-from tdl_families.bandwidth import choose
-from tdl_families.kde import BANDWIDTH, STANDARDIZE, row_basis
-from tdl_families.row_kernels import labels
+from tdl.api import Basis, Family, Table, Task, option, sample_rows
+from tdl_families.bandwidth import choose, scott
+from tdl_families.kde import BANDWIDTH, STANDARDIZE
+from tdl_families.row_kernels import RowKernels, sampling_notes
 
 MOST_CENTRES = 100_000
 MOST_CENTRES_WITH_NLL = 6000
+# Reweighting must be free to meet any total, so it smooths the rows by only this share of Scott's
+# rule, and their categories just enough that no row is impossible.
+_NARROW, _BLUR = 0.4, 1e-10
 
 
 @dataclass(frozen=True)
@@ -30,40 +31,28 @@ class SvMixture(Family):
         return {"norm": 0.1 if losses else 1.0}
 
     def build(self, task: Task) -> Basis:
-        table = task.table
-        faithful = set(task.terms) == {"divergence"} and (task.facts or table.domain)
-        most = MOST_CENTRES_WITH_NLL if "nll" in task.terms else MOST_CENTRES
-        if not faithful:
-            table = table.take(sample_rows(table, most, task.rng))
-        used = len(table.values)
-        given = None if self.bandwidth == "auto" else self.bandwidth
-        if faithful:
-            bandwidth, blur = given or self._narrow(table), 1e-10
+        table, given = task.table, None if self.bandwidth == "auto" else self.bandwidth
+        kernels = RowKernels.on(table, self.standardize, spikes=given is None)
+        reweighting = set(task.terms) == {"divergence"} and (task.facts or table.domain)
+        if reweighting:
+            bandwidth, blur = given or self._slight(task), _BLUR
         else:
-            bandwidth, blur = choose(table, self.standardize, given, task.rng)
+            most = MOST_CENTRES_WITH_NLL if "nll" in task.terms else MOST_CENTRES
+            kernels = kernels.take(sample_rows(table, most, task.rng))
+            bandwidth, blur = choose(kernels, self.standardize, given, task.rng)
+        notes = sampling_notes(len(kernels.table.values), table)
         if self.nu is None and "nll" not in task.terms:
-            table = _merged(table)
-        basis = row_basis(table, self.standardize, bandwidth, blur, self.nu and 1 / self.nu)
-        if used < task.table.rows:
-            basis = replace(
-                basis, notes=(f"the centres are {used:,} of the {task.table.rows:,} rows",)
-            )
-        return basis
+            kernels = kernels.merged()
+        basis = kernels.basis(bandwidth, blur, self.nu and 1 / self.nu, notes)
+        return replace(basis, sharpens=reweighting and given is None)
 
-    def _narrow(self, table: Table) -> float:
-        """A width that fills the space between rows, but leaves their shape as it is."""
-        scales = [
-            1.0 if self.standardize else location_and_scale(table, p)[1]
-            for p, c in enumerate(table.columns)
-            if c.numeric
-        ]
-        return float(0.3 * min(scales, default=1.0) * len(table.values) ** -0.2)
-
-
-def _merged(table: Table) -> Table:
-    """Equal rows as one, which changes the problem's size and not its answer."""
-    label = labels(table.values)
-    first = np.unique(label, return_index=True)[1]
-    if len(first) == len(label):
-        return table
-    return table.take(first).reweighted(np.bincount(label, table.shares))
+    def _slight(self, task: Task) -> float:
+        """A bandwidth that leaves the rows almost as they are, so that totals can be met."""
+        table = task.table
+        rule = scott(table, self.standardize, 1)
+        reals = sum(column.numeric and not column.step for column in table.columns)
+        if table.domain and reals:
+            # Just wide enough to close the gaps between evenly spread rows.
+            filling = min(1.0, 40 * len(table.values) ** (-1 / reals))
+            return float(rule * filling / (1 + 2 * task.sharp))
+        return rule * (1e-4 if task.sharp or table.domain else _NARROW)

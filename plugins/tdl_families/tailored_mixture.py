@@ -24,7 +24,9 @@ class TailoredMixture(Family):
         return 2000, 8000
 
     def default_terms(self, table: Table, losses: bool) -> Mapping[str, float]:
-        return {"nll": 0.002 if losses else 1.0}
+        if not losses:
+            return {"nll": 1.0}
+        return {"nll": 0.0003 if self.size or self.components else 0.002}
 
     def build(self, task: Task) -> Basis:
         return tailor(task, self.components, self.size)

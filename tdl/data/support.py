@@ -191,9 +191,9 @@ def _ends_steps(counts: Floats) -> bool:
 
 
 def _crowds_zero(tally: Tally) -> bool:
-    """Whether zero is nearer to the least value than the lowest twentieth of the rows is wide."""
+    """Whether the least value is nearer to zero than half the width of the lowest twentieth."""
     below = np.cumsum(tally.counts)
     if tally.values[0] < 0 or below[-1] < 20:
         return False
     edge = tally.values[np.searchsorted(below, max(HEAVY, 0.05 * below[-1]))]
-    return bool(tally.values[0] <= edge - tally.values[0])
+    return bool(2 * tally.values[0] <= edge - tally.values[0])

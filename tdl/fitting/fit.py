@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -39,19 +40,9 @@ class Fit:
 
 
 def fit(plan: Plan, drawn: Mapping[str, Drawn], backend: Backend) -> Fit:
-    about = About(plan.family.name, plan.table.rows * (not plan.table.domain), plan.population)
-
-    def measure(mixture: Mixture) -> int:
-        return len(storage.to_bytes(mixture, about))
-
-    announce("placing components")
-    constrained = bool(plan.known or plan.constraints)
-    rng = stream(plan.spec.seed, "model")
-    task = Task(
-        plan.table, rng, _goals(plan, drawn), plan.terms, bool(plan.known), constrained, measure
-    )
-    with placed(plan.spec.model.span if plan.spec.model else None):
-        basis = _checked(plan.family.build(task), plan.family.name)
+    """Facts that smooth components cannot meet are tried again on sharp ones."""
+    sharp = any(known.certain for known in plan.known)
+    basis = _build(plan, drawn, sharp)
     began = time.perf_counter()
     while True:
         announce("solving")
@@ -59,18 +50,51 @@ def fit(plan: Plan, drawn: Mapping[str, Drawn], backend: Backend) -> Fit:
         try:
             solution = solve(problem, backend)
         except BandConflictError as conflict:
-            raise explain(plan, problem, facts, backend, conflict.widening) from None
+            if sharp or not basis.sharpens:
+                raise explain(plan, problem, facts, backend, conflict.widening) from None
+            basis = _build(plan, drawn, sharp := True)
+            continue
         seconds = time.perf_counter() - began
         mixture = basis.mixture(solution.weights).compact()
-        if basis.size is None or measure(mixture) <= basis.size:
-            # A model with a budget spends none of it on pictures.
-            bars = {} if basis.size or plan.table.domain else histograms(plan.table)
-            about = replace(about, holds_rows=basis.holds_rows and about.rows > 0, histograms=bars)
-            return Fit(plan, drawn, basis, solution, mixture, about, seconds)
+        if basis.size is None or _measure(plan, mixture) <= basis.size:
+            break
         # New weights can compress a few bytes worse than the ones that the family measured.
-        kept = np.argsort(solution.weights)[1:]
-        start = basis.start[kept] / basis.start[kept].sum()
-        basis = replace(basis, components=basis.components.take(kept), start=start)
+        basis = basis.without(int(np.argmin(np.where(solution.weights, solution.weights, 2))))
+    about = _about(plan)
+    if not (basis.size or plan.table.domain):
+        about = replace(about, holds_rows=basis.holds_rows, histograms=histograms(plan.table))
+    return Fit(plan, drawn, basis, solution, mixture, about, seconds)
+
+
+def _about(plan: Plan) -> About:
+    """What every model file says. One with a budget says no more."""
+    return About(plan.family.name, plan.table.rows * (not plan.table.domain), plan.population)
+
+
+def _measure(plan: Plan, mixture: Mixture) -> int:
+    return len(storage.to_bytes(mixture, _about(plan)))
+
+
+def _build(plan: Plan, drawn: Mapping[str, Drawn], sharp: bool) -> Basis:
+    announce("placing components")
+    task = Task(
+        plan.table,
+        stream(plan.spec.seed, "model"),
+        _goals(plan, drawn),
+        plan.terms,
+        facts=bool(plan.known),
+        sharp=sharp,
+        constrained=bool(plan.known or plan.constraints),
+        spare=any(drawn[loss.touchstone].spare for _, loss in plan.losses),
+        measure=partial(_measure, plan),
+    )
+    with placed(plan.spec.model.span if plan.spec.model else None):
+        basis = plan.family.build(task)
+    if not isinstance(basis, Basis):
+        raise PluginError(f"the family {plan.family.name} must return tdl.api.Basis")
+    if not ((basis.start > 0).all() and abs(basis.start.sum() - 1) < 1e-6):
+        raise PluginError(f"the starting weights of {plan.family.name} must be positive shares")
+    return basis
 
 
 def _goals(plan: Plan, drawn: Mapping[str, Drawn]) -> tuple[Goal, ...]:
@@ -93,11 +117,3 @@ def _goals(plan: Plan, drawn: Mapping[str, Drawn]) -> tuple[Goal, ...]:
             steep = np.full(count, _STEEPNESS)
             goals.append(Goal(batch.functions, batch.targets, steep, _MARGIN * epsilon))
     return tuple(goals)
-
-
-def _checked(basis: Basis, family: str) -> Basis:
-    if not isinstance(basis, Basis):
-        raise PluginError(f"the family {family} must return tdl.api.Basis")
-    if not ((basis.start > 0).all() and abs(basis.start.sum() - 1) < 1e-6):
-        raise PluginError(f"the starting weights of {family} must be positive and add to 1")
-    return basis

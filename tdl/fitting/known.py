@@ -42,6 +42,13 @@ class Known:
     condition: Formula
     unit: float
 
+    @property
+    def certain(self) -> bool:
+        """Whether it says that an event almost never, or almost always, happens."""
+        share = self.fact.value / self.unit
+        near = min(share, 1 - share) + self.tolerance() / self.unit < 1e-3
+        return near and not isinstance(self.subject, Form)
+
     def tolerance(self, widening: float = 0.0) -> float:
         return cast(float, self.fact.epsilon) + widening * self.unit
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -33,12 +33,15 @@ class Touchstone(ABC):
         """Every function of the class."""
 
     def positions(self, table: Table, *, numeric: bool = False) -> list[int]:
-        """The columns chosen by `on`; with `numeric`, those that are not categories."""
+        """The columns chosen by `on`; less constant ones, and with `numeric` less categories."""
         chosen = range(len(table.columns)) if self.on is None else locate(table, self.on)
         positions = [p for p in sorted(set(chosen)) if table.columns[p].numeric or not numeric]
         if not positions:
             raise SpecError(f"{self.name} needs a {'numeric ' * numeric}column, and has none")
-        return positions
+        columns = table.columns
+        return [
+            p for p in positions if columns[p].low < columns[p].high or columns[p].gaps
+        ] or positions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,9 +86,11 @@ class Goal:
 class Task:
     """What a family is told about the fit that its components will serve.
 
-    `goals` are the losses, and each `subject to` as a steep loss. `terms` maps `nll`, `norm` and
-    `divergence` to their coefficients. `facts` says that there are `known` lines, and
-    `constrained` that there are those or `subject to` lines. `measure` is a model's size on disk.
+    `goals` are the losses, and each `subject to` as a steep loss; `spare` says that they hold
+    more functions than the weights' problem will. `terms` maps `nll`, `norm` and `divergence` to
+    their coefficients. `facts` says that there are `known` lines, `sharp` that those need
+    components with almost no width, and `constrained` that there are facts or `subject to`
+    lines. `measure` is a model's size on disk.
     """
 
     table: Table
@@ -93,7 +98,9 @@ class Task:
     goals: tuple[Goal, ...] = ()
     terms: Mapping[str, float] = field(default_factory=dict)
     facts: bool = False
+    sharp: bool = False
     constrained: bool = False
+    spare: bool = False
     measure: Callable[[Mixture], int] = lambda mixture: 0
 
 
@@ -104,7 +111,8 @@ class Basis:
     `start` holds the starting weights, one for each of the solver's variables, and `cap` their
     upper limits. `spread`, if given, is the (components, variables) map whose columns add to 1;
     otherwise each variable is one component. `warm` says that `start` is nearly optimal, and
-    `size` is a limit on the saved file. `settings` and `notes` are for the report.
+    `size` is a limit on the saved file. `sharpens` says that a `sharp` task would get other
+    components. `settings` and `notes` are for the report.
     """
 
     components: Components
@@ -116,6 +124,7 @@ class Basis:
     size: int | None = None
     warm: bool = False
     holds_rows: bool = False
+    sharpens: bool = False
     settings: Mapping[str, float | str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 
@@ -123,6 +132,14 @@ class Basis:
         """The density at the solver's weights."""
         own = weights if self.spread is None else self.spread @ weights
         return Mixture(self.components, own, self.grain)
+
+    def without(self, component: int) -> "Basis":
+        """With one component fewer, for a basis that has a `size` and no `spread` or `norm`."""
+        kept = np.delete(np.arange(len(self.start)), component)
+        left = self.start[kept].sum()
+        cap = None if self.cap is None else self.cap[kept] / left
+        components = self.components.take(kept)
+        return replace(self, components=components, start=self.start[kept] / left, cap=cap)
 
     def per_variable(self, measure: Callable[[Components], Floats]) -> Floats:
         """A (rows, components) measure as (rows, variables)."""

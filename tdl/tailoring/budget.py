@@ -25,22 +25,22 @@ class Budget:
     grain: Grain
     size: int | None
 
-    def frame(self, tolerance: float) -> Frame:
-        """Warps at this tolerance, or at a looser one if they would take too many bytes."""
+    def frame(self, tolerance: float | None = None) -> Frame:
+        """Warps at this tolerance, by default each column's noise; looser if they are too big."""
         table = self.task.table
         fitters = {p: WarpFitter(table, p) for p, c in enumerate(table.columns) if c.numeric}
 
-        def at(tolerance: float) -> Frame:
-            return Frame(table.columns, {p: each.fit(tolerance) for p, each in fitters.items()})
+        def at(slack: float) -> Frame:
+            warps = {p: each.fit(slack * (tolerance or each.noise)) for p, each in fitters.items()}
+            return Frame(table.columns, warps)
 
-        frame = at(tolerance)
-        if self.size is not None:
-            least = self._used(State.single(at(math.inf)))
-            most = least + _WARP_SHARE * (self.size - least)
-            while tolerance < math.inf and self._used(State.single(frame)) > most:
-                tolerance = 2.5 * tolerance if tolerance < 1e-2 else math.inf
-                frame = at(tolerance)
-        return frame
+        if self.size is None:
+            return at(1.0)
+        plainest = at(math.inf)
+        least = self._used(State.single(plainest))
+        most = least + _WARP_SHARE * (self.size - least)
+        frames = (at(2.5**step) for step in range(20))
+        return next((f for f in frames if self._used(State.single(f)) <= most), plainest)
 
     def estimate(self, frame: Frame) -> int:
         """About how many components there is room for."""

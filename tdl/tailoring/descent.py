@@ -11,8 +11,9 @@ from tdl.tailoring.pulls import Pull
 from tdl.tailoring.state import State
 from tdl.threads import in_parallel
 
-RATE = 0.04
-MOMENTUM, MEMORY = 0.9, 0.99
+# The first rate, and the steps that Adam's two means span. A long descent scales all three up.
+RATE, MOMENTUM_STEPS, MEMORY_STEPS = 0.04, 10, 100
+USUAL_STEPS = 1600
 # Shares of the descent at which components are fitted to the budget, and targets are corrected.
 RESIZE = (0.3, 0.65)
 REFRESH = (0.3, 0.65)
@@ -27,7 +28,7 @@ def descend(
 ) -> State:
     frame = state.frame
     momentum, memory, moving = np.zeros((3, *state.table.shape), np.float32)
-    age = 0
+    age, length = 0, max(1, steps / USUAL_STEPS)
     for step in range(steps):
 
         def reached(shares: Sequence[float], step: int = step) -> list[int]:
@@ -48,9 +49,10 @@ def descend(
         natural = state.natural()
         gradient = gradient_of(state, natural, pulls)
         age += 1
-        momentum += (1 - MOMENTUM) * (gradient - momentum)
-        memory += (1 - MEMORY) * (gradient * gradient - memory)
-        rate = RATE * min(1, age / 20) * (1.005 - step / steps) * np.sqrt(1 - MEMORY**age)
+        momentum += (gradient - momentum) / (MOMENTUM_STEPS * length)
+        memory += (gradient * gradient - memory) / (MEMORY_STEPS * length)
+        rate = RATE * length * min(1, age / 20) * (1.005 - step / steps)
+        rate *= np.sqrt(-np.expm1(-age / (MEMORY_STEPS * length)))
         change = momentum / (np.sqrt(memory) + np.float32(1e-12)) * moving * np.float32(rate)
         change[frame.centres] *= natural[frame.widths]
         state.table[:] -= change

@@ -6,7 +6,6 @@ import numpy as np
 
 from tdl.arrays import Floats
 from tdl.data.table import Table
-from tdl.mixture.scoring import log_density
 from tdl.tailoring.pulls import RowPull
 from tdl.tailoring.state import Frame, State
 from tdl.threads import in_parallel
@@ -72,8 +71,3 @@ class Likelihood:
             state = replace(state, table=table)
         state.confine()
         return state
-
-
-def held_out(state: State, table: Table) -> Floats:
-    """Each row's log density, times its share of the table."""
-    return np.asarray(log_density(state.mixture(), table.values) * table.shares)

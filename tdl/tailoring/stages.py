@@ -13,22 +13,22 @@ from tdl.problem.algebra import serial_blas
 from tdl.progress import announce
 from tdl.registry.contracts import Basis, Task, sample_rows
 from tdl.tailoring.budget import MOST_COMPONENTS, Budget
-from tdl.tailoring.descent import descend
+from tdl.tailoring.descent import USUAL_STEPS, descend
 from tdl.tailoring.likelihood import Likelihood
 from tdl.tailoring.pulls import Pull, RowPull, goal_pulls
 from tdl.tailoring.state import State
-from tdl.tailoring.validation import validated
+from tdl.tailoring.validation import Candidate, Validation
 
 COARSE = Grain(centre=16, width=3, mass=2, weight=2**10)
 FINE = Grain(centre=512, width=128, mass=128, weight=2**16)
 # Squared errors that are worth a knot, for each column: ranges feel a column's detail, and sums
 # of columns hardly do.
 RANGE_TOLERANCE, SUM_TOLERANCE = 4e-10, 3e-7
-# Over the number of rows, this is about the squared error that sampling alone gives a column.
-NOISE = 0.15
 MOST_VALIDATED = 256
-STEPS, BATCH, ROWS = 1600, 512, 16
-SMALL_STEPS = 300
+GENEROSITY = 3
+# How far the solver may raise a weight that was set on evidence that its problem does not hold.
+_TRUST = 1.05
+BATCH, ROWS, LEAST_STEPS = 512, 16, 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,19 +45,26 @@ def run(task: Task, components: int | None, size: int | None) -> Basis:
     grain = FINE if size is None else COARSE
     # Constraints must still hold once the weights are rounded.
     budget = Budget(task, replace(grain, weight=2**30) if task.constrained else grain, size)
+    stack = not (task.goals or task.constrained or components or size)
     with serial_blas():
         if components or (size and task.goals):
             state = _at_capacity(task, budget, components)
-        else:
+        elif task.goals:
             state = _generalising(task, budget)
+        else:
+            state = _likeliest(task, budget, stack)
         mixture = budget.filled(state, components or 1, 0).mixture(budget.grain)
     rows = 2000 if task.goals else 20_000
     notes = ["the weights are optimal for these components, whose places are a local optimum"]
+    if capped := stack or (task.spare and not task.constrained):
+        evidence = "cross-validation" if stack else "the further functions"
+        notes.append(f"each weight is capped at {_TRUST} times the one that {evidence} gave")
     if "nll" in task.terms and task.table.rows > rows:
         notes.append(f"the weights' nll is over {rows:,} of the {task.table.rows:,} rows")
     return TailoredBasis(
         mixture.components,
         mixture.weights,
+        cap=_TRUST * mixture.weights if capped else None,
         grain=budget.grain,
         size=size,
         warm=True,
@@ -71,31 +78,59 @@ def _at_capacity(task: Task, budget: Budget, components: int | None) -> State:
     table, rng = task.table, task.rng
     sums = all(isinstance(part, Halfspaces) for g in task.goals for part, _ in g.functions.parts())
     close = len(table.columns) * (SUM_TOLERANCE if sums else RANGE_TOLERANCE)
-    frame = budget.frame(close if task.goals and budget.size else NOISE / table.rows)
+    frame = budget.frame(close if task.goals and budget.size else None)
     most = components or min(MOST_COMPONENTS, len(table.values))
     count = components or min(most, budget.estimate(frame))
     announce("starting from the likelihood")
     rows = 4000 + 4 * count if task.goals else 50_000
     likelihood = Likelihood(frame, table.take(sample_rows(table, rows, rng)), rng)
-    state = likelihood.grown(likelihood.single(), count, 4 if task.goals else 15)
+    state = likelihood.grown(
+        likelihood.single(), count, int(np.clip(1000 / count, 4 if task.goals else 15, 30))
+    )
     if not task.goals:
         return likelihood.improved(state, 60)
-    # Steps on few components are cheap, so they get more.
-    steps = int(STEPS * np.clip(200 / count, 1, 2))
-    pulls = _pulls(task, state, BATCH * (1 + sums))
-    return descend(state, pulls, steps, budget.grain, lambda s: budget.filled(s, components or 1, most))
+    if not (budget.size or task.constrained):
+        state = state.restrained(table.rows)
+    # Steps on few components are cheap, so there are more of them, and larger.
+    ease = 200 / count if len(table.values) > 5000 else 1
+    steps = int(USUAL_STEPS * np.clip(ease, 1, 2.5))
+    pulls = _pulls(task, state, int(BATCH * max(1 + sums, min(ease, 3))))
+    return descend(
+        state, pulls, steps, budget.grain, lambda s: budget.filled(s, components or 1, most)
+    )
 
 
 def _generalising(task: Task, budget: Budget) -> State:
-    """With as many components as held-out rows support, and none narrower than they do."""
-    rows = task.table.rows
-    frames = [budget.frame(NOISE / rows), *([] if task.goals else [budget.frame(math.inf)])]
-    state = validated(task, frames, min(MOST_VALIDATED, rows, budget.estimate(frames[0])))
-    if not task.goals:
-        return state
-    state = state.restrained(rows)
-    steps = int(min(STEPS, SMALL_STEPS + 4 * len(state) * min(1, rows / 5000)))
+    """With about as many components as held-out rows support, and none narrower than they do."""
+    table, rng = task.table, task.rng
+    sample, frame = table.take(sample_rows(table, 8000, rng)), budget.frame()
+    validation, most = Validation(sample, 600, 8, rng), min(MOST_VALIDATED, table.rows)
+    state = max(
+        validation.ladder(frame, max(1, most // GENEROSITY), 1), key=validation.score
+    ).states[0]
+    state = Likelihood(frame, sample, rng).grown(state, min(most, GENEROSITY * len(state)), 8)
+    state = state.restrained(table.rows)
+    steps = int(min(USUAL_STEPS, LEAST_STEPS + 4 * len(state) * min(1, table.rows / 5000)))
     return descend(state, _pulls(task, state, BATCH), steps, budget.grain, lambda s: s)
+
+
+def _likeliest(task: Task, budget: Budget, stack: bool) -> State:
+    """The fit that gives held-out rows most likelihood, with fitted warps or with straight ones."""
+    table, rng = task.table, task.rng
+    sample = table.take(sample_rows(table, 40_000, rng))
+    validation, candidates = Validation(sample, 2000 + len(sample.values) // 8, 20, rng), []
+    for frame in (budget.frame(math.inf), budget.frame()):
+        most = min(MOST_VALIDATED, 1 + table.rows // 4, budget.estimate(frame))
+        ladder = list(validation.ladder(frame, most, 2))
+        candidates += [validation.stacked(ladder)] if stack else ladder
+
+    def merit(candidate: Candidate) -> float:
+        # The warps have seen the held-out rows, which flatters them by about a nat a knot.
+        knots = sum(len(warp.scores) for warp in candidate.states[0].frame.warps.values())
+        return validation.score(candidate) - knots / table.rows
+
+    state = max(candidates, key=merit).states[0]
+    return state if stack else Likelihood(state.frame, sample, rng).improved(state, 20)
 
 
 def _pulls(task: Task, state: State, batch: int) -> list[Pull]:
@@ -103,5 +138,13 @@ def _pulls(task: Task, state: State, batch: int) -> list[Pull]:
     if nll := task.terms.get("nll"):
         sample = task.table.take(sample_rows(task.table, 50_000, task.rng))
         # The more the likelihood weighs, the less noise its gradient can afford.
-        pulls.append(RowPull(state.frame, sample, nll, ROWS * np.clip(nll / 0.005, 1, 16), task.rng))
+        pulls.append(
+            RowPull(
+                state.frame,
+                sample,
+                nll,
+                np.clip(ROWS * max(nll / 0.002, len(state) / 500), ROWS, 256),
+                task.rng,
+            )
+        )
     return pulls

@@ -5,14 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tdl.arrays import Bools, Floats, Ints
+from tdl.arrays import Bools, Floats
+from tdl.data.spikes import spiking_steps
 from tdl.data.table import Table
 
 _LEVELS = 2500
-# A grid value is a spike if it has this many standard errors more rows than the values near it.
-SPIKE = 4.0
-_MOST_SPIKES = 12
-_NEAR = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +18,7 @@ class Staircase:
 
     `weights` are the shares of the rows whose ranges end at each point. The `fixed` points are
     the ends and the atoms, and `spikes` are the sides of grid values that stand out.
+    `tied` is the share of the rows that repeat an earlier value.
     """
 
     values: Floats
@@ -29,6 +27,7 @@ class Staircase:
     fixed: Bools
     spikes: Bools
     mirrored: tuple[bool, bool]
+    tied: float
 
 
 def staircase(table: Table, position: int) -> Staircase:
@@ -38,7 +37,7 @@ def staircase(table: Table, position: int) -> Staircase:
     if not len(cells):
         cells, weights = np.clip([column.origin], column.low, column.high), np.ones(1)
     cells = np.rint(column.steps(cells)) if column.step else cells
-    distinct, index, counts = np.unique(cells, return_inverse=True, return_counts=True)
+    distinct, index = np.unique(cells, return_inverse=True)
     masses = np.bincount(index, weights / weights.sum())
     atom = np.isin(distinct, column.atoms) & (not column.step)
     wide, over = atom | bool(column.step), np.cumsum(masses)
@@ -48,7 +47,7 @@ def staircase(table: Table, position: int) -> Staircase:
         # The end values' ranges run on into the tails.
         for end in (0, -1):
             values[end, end], shares[end, end] = distinct[end], over[end] - masses[end] / 2
-    spike = _spikes(distinct, counts) & bool(column.step)
+    spike = np.isin(distinct, spiking_steps(table, position))
     fixed = np.repeat(atom, 2)
     own = np.r_[True, (np.diff(values.ravel()) > 0) | (fixed[1:] & fixed[:-1])]
     point = np.cumsum(own) - 1
@@ -76,16 +75,12 @@ def staircase(table: Table, position: int) -> Staircase:
     kept = fixed | spikes | np.r_[moves, True] | np.r_[True, moves]
     weights = np.add.reduceat(weights, np.flatnonzero(kept))
     ends = (mirrored[0], mirrored[1])
-    return Staircase(values[kept], shares[kept], weights, fixed[kept], spikes[kept], ends)
-
-
-def _spikes(steps: Floats, counts: Ints) -> Bools:
-    """The grid values with most rows in excess of the densest side of their neighbourhood."""
-    running = np.r_[0, np.cumsum(counts)]
-    first, last = np.searchsorted(steps, [steps - _NEAR, steps + _NEAR + 0.5])
-    under, over = running[:-1] - running[first], running[last] - running[1:]
-    expected = np.maximum(under, over) / _NEAR
-    excess = (counts - expected) * (2 * (np.sqrt(counts) - np.sqrt(expected)) > SPIKE)
-    return np.asarray(
-        excess > np.sort(np.r_[np.zeros(_MOST_SPIKES + 1), excess])[-_MOST_SPIKES - 1]
+    return Staircase(
+        values[kept],
+        shares[kept],
+        weights,
+        fixed[kept],
+        spikes[kept],
+        ends,
+        1 - len(distinct) / len(cells),
     )

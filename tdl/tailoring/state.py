@@ -15,7 +15,8 @@ from tdl.mixture.warp import Warp
 
 FARTHEST = 8.0
 NARROWEST, WIDEST = 0.005, 2.0
-RESTRAINT, MASS_FLOOR = 8.0, 0.1
+# The floors are what this many rows of the typical width, and of the overall shares, would give.
+_WIDTH_ROWS, _MASS_ROWS = 6.0, 0.1
 
 
 class Frame:
@@ -43,6 +44,12 @@ class Frame:
         self.lowest, self.highest = (
             np.clip(limits, -FARTHEST, FARTHEST).astype(np.float32).T[:, :, None]
         )
+        # A column of two values has one free number, so its widths stay at 1.
+        paired = np.array([[_two_valued(columns[position])] for position in warps], bool).reshape(
+            -1, 1
+        )
+        self.narrowest = np.where(paired, 0, np.log(NARROWEST)).astype(np.float32)
+        self.widest = np.where(paired, 0, np.log(WIDEST)).astype(np.float32)
 
     def summed(self, by_state: Floats) -> Floats:
         """Each state's row replaced by the sum over its column's states."""
@@ -79,8 +86,10 @@ class State:
         frame, natural, each = self.frame, self.natural(), rows / len(self)
         floors = np.full(len(self.table), -np.inf, np.float32)
         typical = self.table[frame.widths] @ natural[0]
-        floors[frame.widths] = typical + np.log(RESTRAINT / (RESTRAINT + each)) / 2
-        floors[frame.masses] = np.log(MASS_FLOOR * (natural[frame.masses] @ natural[0]) / (1 + each))
+        floors[frame.widths] = typical + np.log(_WIDTH_ROWS / (_WIDTH_ROWS + each)) / 2
+        floors[frame.masses] = np.log(
+            _MASS_ROWS * (natural[frame.masses] @ natural[0]) / (1 + each)
+        )
         return replace(self, floors=floors[:, None])
 
     def natural(self) -> Floats:
@@ -97,9 +106,7 @@ class State:
         table[0] -= table[0].max()
         np.maximum(table[0], -25, out=table[0])
         np.clip(table[frame.centres], frame.lowest, frame.highest, out=table[frame.centres])
-        np.clip(
-            table[frame.widths], np.log(NARROWEST), np.log(WIDEST), out=table[frame.widths]
-        )
+        np.clip(table[frame.widths], frame.narrowest, frame.widest, out=table[frame.widths])
         if len(masses := table[frame.masses]):
             masses -= np.maximum.reduceat(masses, frame.starts, axis=0)[frame.run]
             np.maximum(masses, -DEEPEST * np.log(2), out=masses)
@@ -159,3 +166,7 @@ class State:
                 table[frame.centres][frame.slot[position]] = factor.centres
                 table[frame.widths][frame.slot[position]] = np.log(factor.widths)
         return table
+
+
+def _two_valued(column: Column) -> bool:
+    return column.high - column.low < 1.5 * column.step

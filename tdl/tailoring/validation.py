@@ -1,48 +1,94 @@
 """Choosing the number of components, and the warps, by the likelihood of held-out rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import logsumexp, softmax
 
+from tdl.arrays import Floats, Ints
+from tdl.data.table import Table
+from tdl.mixture.scoring import log_density
 from tdl.progress import announce
-from tdl.registry.contracts import Task, sample_rows
-from tdl.tailoring.likelihood import Likelihood, held_out
+from tdl.tailoring.likelihood import Likelihood
 from tdl.tailoring.state import Frame, State
 
 FOLDS = 5
-GENEROSITY = 2
+_WIDENING, _TAIL_WIDENING = 1.3, 2.0
+_LEAST_SHARE = 0.06
 
 
-def validated(task: Task, frames: Sequence[Frame], most: int) -> State:
-    """A fit by EM, in the best of `frames`, with at most `most` components."""
-    rng = task.rng
-    table = task.table.take(sample_rows(task.table, 10_000 if task.goals else 40_000, rng))
-    rows = len(table.values)
-    folds = np.array_split(rng.permutation(rows), FOLDS)[: FOLDS if rows < 2000 else 1]
-    steps = 10 if task.goals else 25
-    best: tuple[float, list[State]] | None = None
-    for frame in frames if rows >= 2 * FOLDS else ():
-        fits = [
-            Likelihood(frame, table.take(np.setdiff1d(np.arange(rows), fold)), rng)
-            for fold in folds
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """One fit for each fold, and the log density of each held-out row under its fold's fit."""
+
+    states: Sequence[State]
+    logs: Floats
+
+
+class Validation:
+    """Fits by EM on the rows outside each of some folds, which hold `held` rows or all of them."""
+
+    def __init__(self, table: Table, held: int, steps: int, rng: np.random.Generator) -> None:
+        rows = len(table.values)
+        folds: list[Ints] = np.array_split(rng.permutation(rows), min(FOLDS, rows))
+        folds = folds[: max(1, held // len(folds[0]))]
+        self._tests = [table.take(fold) for fold in folds]
+        # A lone row has to stand for both sides.
+        self._trains = [
+            table.take(np.setdiff1d(np.arange(rows), f)) if rows > 1 else table for f in folds
         ]
-        states, own, falls = [fit.single() for fit in fits], -np.inf, 0
+        self._shares = table.shares[np.concatenate(folds)]
+        self._shares /= self._shares.sum()
+        self._steps, self._rng = steps, rng
+
+    def ladder(self, frame: Frame, most: int, patience: int) -> Iterator[Candidate]:
+        """Fits of 1, 2, 4... components, until `patience` of them in a row are no better."""
+        fits = [Likelihood(frame, train, self._rng) for train in self._trains]
+        states, best, falls = [fit.single() for fit in fits], -np.inf, 0
         while True:
             announce(f"validating {len(states[0])} components")
-            score = sum(
-                held_out(s, table.take(fold)).sum() for s, fold in zip(states, folds, strict=True)
-            )
-            if best is None or score > best[0]:
-                best = score, states
-            own, falls = (score, 0) if score > own else (own, falls + 1)
-            if falls == 2 or len(states[0]) == most:
-                break
-            count = min(2 * len(states[0]), most)
-            states = [
-                fit.grown(state, count, steps) for fit, state in zip(fits, states, strict=True)
-            ]
-    whole = Likelihood(best[1][0].frame if best else frames[0], table, rng)
-    state = best[1][0] if best else whole.single()
-    if task.goals:
-        return whole.grown(state, min(most, GENEROSITY * len(state)), steps)
-    return whole.improved(state, 2 * steps)
+            yield (candidate := self._scored(states))
+            score = self.score(candidate)
+            best, falls = (score, 0) if score > best else (best, falls + 1)
+            if falls == patience or len(states[0]) >= most:
+                return
+            count, pairs = min(2 * len(states[0]), most), zip(fits, states, strict=True)
+            states = [fit.grown(state, count, self._steps) for fit, state in pairs]
+
+    def score(self, candidate: Candidate) -> float:
+        return float(candidate.logs @ self._shares)
+
+    def stacked(self, ladder: Sequence[Candidate]) -> Candidate:
+        """One mixture of every fold's fits, plain and widened, in the shares that validate best.
+
+        Averaging fits smooths away much of their noise. A wide Gaussian keeps one row's share,
+        for values beyond any that were seen.
+        """
+        members = [self._widened(ladder[0], _TAIL_WIDENING), *ladder]
+        members += [self._widened(member, _WIDENING) for member in ladder[-4:]]
+        logs = np.column_stack([member.logs for member in members])
+        densities, shares = softmax(logs, axis=1), np.ones(len(members))
+        for step in range(200):
+            shares *= self._shares / (densities @ shares + 1e-300) @ densities
+            if step == 150:
+                shares[1:] *= shares[1:] >= min(_LEAST_SHARE, shares[1:].max())
+        shares[0] = max(shares[0], 1 / (len(logs) + 1))
+        tables = []
+        for member, share in zip(members, shares, strict=True):
+            for state in member.states if share else ():
+                tables.append(state.table.copy())
+                tables[-1][0] = np.log(state.natural()[0] * share)
+        state = State(ladder[0].states[0].frame, np.hstack(tables))
+        return Candidate([state], logsumexp(logs, axis=1, b=shares / shares.sum()))
+
+    def _widened(self, candidate: Candidate, by: float) -> Candidate:
+        states = [replace(state, table=state.table.copy()) for state in candidate.states]
+        for state in states:
+            state.table[state.frame.widths] += np.log(by)
+        return self._scored(states)
+
+    def _scored(self, states: Sequence[State]) -> Candidate:
+        pairs = zip(states, self._tests, strict=True)
+        logs = np.concatenate([log_density(state.mixture(), test.values) for state, test in pairs])
+        return Candidate(states, np.maximum(logs, -1e6))

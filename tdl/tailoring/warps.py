@@ -14,7 +14,7 @@ from tdl.tailoring.staircase import staircase
 
 # Scores of a half-Gaussian, and of a uniform, are stretched to a spread of about 1.
 _HALF, _FLAT = 1.6, 3.5
-POLISHES = 3
+_POLISHES = 3
 
 
 class WarpFitter:
@@ -23,6 +23,16 @@ class WarpFitter:
     def __init__(self, table: Table, position: int) -> None:
         self._table, self._position, self._column = table, position, table.columns[position]
         self._points = staircase(table, position)
+        # Scores need be no finer than a small part of the sampling noise.
+        self._units = min(SCORE_UNITS, 2 ** math.ceil(5 + math.log2(table.rows) / 2))
+
+    @property
+    def noise(self) -> float:
+        """A tolerance that leaves sampling noise unfitted.
+
+        It is lower the more the values repeat, since steps between those are seldom noise.
+        """
+        return float(0.15 / self._table.rows * 0.03**self._points.tied)
 
     def fit(self, tolerance: float) -> Warp:
         """Knots are added until no stretch between two has a squared error over `tolerance`.
@@ -68,9 +78,9 @@ class WarpFitter:
     def _through(self, chosen: Bools, scores: Floats) -> Warp:
         """Scores are put on a grid, which makes them short to save, and made to rise strictly."""
         rank = np.arange(chosen.sum())
-        rising = np.maximum.accumulate(np.rint(scores[chosen] * SCORE_UNITS) - rank) + rank
+        rising = np.maximum.accumulate(np.rint(scores[chosen] * self._units) - rank) + rank
         points = self._points
-        return Warp(rising / SCORE_UNITS, points.values[chosen], points.mirrored, smooth=True)
+        return Warp(rising / self._units, points.values[chosen], points.mirrored, smooth=True)
 
     def _polished(self, chosen: Bools, scores: Floats) -> Floats:
         """Knots lie where the error was worst; moving them toward least squares does better."""
@@ -87,7 +97,7 @@ class WarpFitter:
 
         gaps = np.diff(scores[knots])
         room = 0.4 * np.minimum(np.r_[0, gaps], np.r_[gaps, 0]) * ~points.fixed[knots]
-        for _ in range(POLISHES):
+        for _ in range(_POLISHES):
             fitted = self._through(chosen, moved).to_scores(points.values, "right")
             residuals = np.where(points.fixed, 0, scores - np.clip(fitted, -9, 9))
             step = gathered(residuals) / np.maximum(gathered(np.ones(len(scores))), 1e-300)

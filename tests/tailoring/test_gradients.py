@@ -45,7 +45,9 @@ def differences(state, objective, step=2e-2):
     for place in np.ndindex(slopes.shape):
         nudge = np.zeros(slopes.shape)
         nudge[place] = step
-        up, down = (objective(State(state.frame, state.table + s * nudge).mixture()) for s in (1, -1))
+        up, down = (
+            objective(State(state.frame, state.table + s * nudge).mixture()) for s in (1, -1)
+        )
         slopes[place] = (up - down) / (2 * step)
     slopes[state.frame.centres] *= state.natural()[state.frame.widths]
     return slopes
@@ -100,7 +102,10 @@ def test_likelihood(table, state):
 
 
 def test_the_score_function_gradient_is_right_on_average(table, state):
-    goal, rng = squared_goal(BoxClass().draw(table, 10, np.random.default_rng(2))), np.random.default_rng(0)
+    goal, rng = (
+        squared_goal(BoxClass().draw(table, 10, np.random.default_rng(2))),
+        np.random.default_rng(0),
+    )
     exact = gradient_of(state, state.natural(), list(goal_pulls(state.frame, [goal], 10, rng)))
     pull = ScorePull(goal, rng)
     found = np.mean([gradient_of(state, state.natural(), [pull]) for _ in range(150)], axis=0)

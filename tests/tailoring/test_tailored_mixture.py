@@ -1,0 +1,106 @@
+"""What moving the components achieves."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.mixture import GaussianMixture
+
+import tdl
+from tdl.data.loading import load_table
+from tdl.tailoring.warps import WarpFitter
+
+
+def solve(text, data):
+    return tdl.solve(tdl.parse(text), data=data)
+
+
+def table(rows, seed=0):
+    """Skew, a heavy tail, heaping, gaps and a category, all dependent."""
+    rng = np.random.default_rng(seed)
+    a, b, c = rng.standard_normal((3, rows))
+    age = np.rint(45 + 12 * (0.8 * a + 0.6 * b))
+    return pd.DataFrame(
+        {
+            "price": np.exp(a),
+            "age": np.where(rng.random(rows) < 0.3, 5 * np.rint(age / 5), age),
+            "swing": np.where(b > 1.5, np.nan, c * np.exp(a / 2)),
+            "grade": np.array(list("abc"))[np.digitize(a + c, [-1, 0.5])],
+        }
+    )
+
+
+@pytest.fixture(scope="module")
+def rows():
+    return table(4000)
+
+
+@pytest.mark.parametrize("size", [700, 2048])
+def test_size_bounds_the_file_and_is_used(rows, size, tmp_path):
+    result = solve(f"model tailored_mixture(size={size} B)", rows)
+    result.density.save(tmp_path / "model.tdlm")
+    assert 0.85 * size < (tmp_path / "model.tdlm").stat().st_size == result.report["bytes"] <= size
+    drawn, saved = result.fit.drawn["boxes"].fresh, tdl.load(tmp_path / "model.tdlm").view.mixture
+    error = np.abs(drawn.functions.integrate(saved)[0] - drawn.targets).mean()
+    assert error == pytest.approx(result.report["touchstones"]["boxes"]["fresh"])
+
+
+def test_each_objective_wins_on_its_own_measure(rows):
+    spec = "touchstone t = boxes\nmodel tailored_mixture(components=8)\nminimize "
+    results = {goal: solve(spec + goal, rows) for goal in ("abs(t)", "relative(t)", "nll")}
+    fresh = results["nll"].fit.drawn["t"].fresh
+    errors = {
+        g: np.abs(fresh.functions.integrate(r.fit.mixture)[0] - fresh.targets)
+        for g, r in results.items()
+    }
+    relative = {
+        goal: (own / np.maximum(fresh.targets, 0.001)).mean() for goal, own in errors.items()
+    }
+    logs = {goal: result.density.logpdf(rows).mean() for goal, result in results.items()}
+    assert errors["abs(t)"].mean() < 0.7 * errors["nll"].mean()
+    assert min(relative, key=relative.get) == "relative(t)"
+    assert max(logs, key=logs.get) == "nll"
+
+
+def test_halfspaces_improve_on_the_likelihood_fit(rows):
+    spec = "touchstone t = halfspaces\nmodel tailored_mixture(components=8)\nminimize "
+    tailored, plain = (
+        solve(spec + g, rows).report["touchstones"]["t"]["fresh"] for g in ("abs(t)", "nll")
+    )
+    assert tailored < 0.6 * plain
+
+
+def test_components_move_to_meet_a_constraint(rows):
+    spec = "touchstone t = boxes(count=60)\nmodel tailored_mixture(size=1500 B)\nsubject to t within 0.002"
+    fit = solve(spec, rows).fit
+    drawn = fit.drawn["t"].train
+    assert np.abs(drawn.functions.integrate(fit.mixture)[0] - drawn.targets).max() <= 0.002 + 1e-7
+
+
+def test_a_small_smooth_table_is_not_overfitted():
+    rng = np.random.default_rng(0)
+    train, test = rng.standard_normal((300, 3)), rng.standard_normal((20_000, 3))
+    result = solve("", train)
+    fresh = result.fit.drawn["boxes"].fresh
+    truth = fresh.functions.totals(test, None) / len(test)
+    ours = np.abs(fresh.functions.integrate(result.fit.mixture)[0] - truth).mean()
+    assert ours < np.abs(fresh.targets - truth).mean()
+    assert result.density.logpdf(test).mean() > -1.5 * np.log(2 * np.pi * np.e) - 0.15
+
+
+def test_the_likelihood_fit_beats_a_mixture_chosen_by_bic():
+    train, test = (table(400, seed)[["price", "swing"]].dropna().to_numpy() for seed in (1, 2))
+    mixtures = (
+        GaussianMixture(k, covariance_type="diag", random_state=0).fit(train) for k in range(1, 9)
+    )
+    peer = min(mixtures, key=lambda mixture: mixture.bic(train))
+    assert solve("minimize nll", train).density.logpdf(test).mean() > peer.score(test)
+
+
+def test_a_warp_makes_its_column_gaussian_and_leaves_a_gaussian_alone():
+    rng = np.random.default_rng(0)
+    columns = {"skewed": rng.lognormal(5, 0.4, 5000) - 100, "plain": rng.normal(3, 2, 5000)}
+    loaded = load_table(None, frame=columns)
+    skewed, plain = (WarpFitter(loaded, position) for position in range(2))
+    scores = skewed.fit(skewed.noise).to_scores(columns["skewed"], "right")
+    np.testing.assert_allclose(np.quantile(scores, [0.023, 0.5, 0.841]), [-2, 0, 1], atol=0.06)
+    assert plain.fit(plain.noise).straight
