@@ -60,6 +60,8 @@ def parse_tokens(
     try:
         return _feed(tokens, rule, builder)
     except Mistake as mistake:
+        # Dask pickles an error's whole chain, and lark's error holds a parser, which cannot be.
+        mistake.__context__ = None
         raise error(mistake.message, mistake.span, mistake.hint) from None
 
 
