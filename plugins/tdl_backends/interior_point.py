@@ -14,8 +14,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from tdl.api import Answer, Floats, Restricted, dense, gram, reduced_costs, repair
-from tdl_backends.cholesky import factorise
+from tdl.api import Answer, Floats, Restricted, dense, reduced_costs, repair
+from tdl_backends.newton_system import newton_solver
 
 MOST_STEPS = 100
 SHORT_STEP = 0.01
@@ -175,7 +175,8 @@ class _Path:
         slacks, excesses, rooms, capped = self.slacks, self.excesses, self.rooms, self.capped
         weights, multipliers = primal[self.weights], dual[slacks]
 
-        residual = self._sides(weights) - self.signs * self.ends + primal[slacks]
+        values = self.matrix @ weights
+        residual = self.signs * (values[self.rows] - self.ends) + primal[slacks]
         residual -= self.compliance * multipliers
         residual[self.paid] -= primal[excesses]
         overflow = weights[capped] + primal[rooms] - problem.cap[capped]
@@ -186,26 +187,23 @@ class _Path:
         softness[self.paid] += primal[excesses] / dual[excesses]
         diagonal = (dual[self.weights] + problem.divergence) / weights
         diagonal[capped] += dual[rooms] / primal[rooms]
-        system = gram(self.matrix, self._by_row(1 / softness))
         if self.hessian is not None:
-            system += self.hessian
             gradient += self.hessian @ weights
         if problem.divergence:
             gradient += problem.divergence * np.log(weights / problem.start)
-        system.flat[:: len(weights) + 1] += diagonal
-        solve = factorise(system)
-        spread = solve(np.ones(len(weights)))
+        gradient += self._by_row(self.signs * multipliers) @ self.matrix
+        solve = newton_solver(self.hessian, diagonal, self.matrix, self._by_row(1 / softness))
 
         def direction(wanted: Floats) -> Direction:
             shift = residual + wanted[slacks] / multipliers
             shift[self.paid] -= wanted[excesses] / dual[excesses]
-            forces = self._by_row(self.signs * (multipliers + shift / softness))
-            right = wanted[self.weights] / weights - gradient - forces @ self.matrix
+            forces = self._by_row(self.signs * shift / softness)
+            right = wanted[self.weights] / weights - gradient
             right[capped] -= (wanted[rooms] + dual[rooms] * overflow) / primal[rooms]
             # A constant only moves the multiplier of sum(w) = 1, and would cost digits.
-            step = solve(right - right @ weights)
-            step += spread * ((1 - weights.sum() - step.sum()) / spread.sum())
-            change = (self._sides(step) + shift) / softness
+            level = right @ weights - forces @ values
+            step, moved = solve(right - level, forces, 1 - weights.sum())
+            change = (self.signs * moved[self.rows] + shift) / softness
             primal_step, dual_step = np.empty(len(primal)), np.empty(len(primal))
             dual_step[slacks], dual_step[excesses] = change, -change[self.paid]
             primal_step[rooms], primal_step[self.weights] = -overflow - step[capped], step

@@ -14,13 +14,14 @@ from tdl.problem.restricted import Restricted
 from tdl.problem.search import search
 from tdl.problem.simplex import repair
 from tdl.problem.whole import Whole, assemble
-from tdl.problem.working_set import first_point
+from tdl.problem.working_set import first_point, is_wide
 from tdl.progress import announce
 
 # Bands that are broken by no more than this count as met.
 MET = 5e-9
 # The price of breaking a row that may not widen, where widening by 1 costs 1.
 FIRM_PRICE = 1e3
+MANY_FULL = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +93,10 @@ def _widen(
         return 0.0, weights, blame
     sides = np.flatnonzero(np.isfinite([terms.intervals.high, terms.intervals.low]) & used)
     whole = _linear_programme(terms, sides, soft, most)
+    if np.count_nonzero(weights >= terms.cap) > MANY_FULL and is_wide(whole):
+        # Thousands of weights must move between zero and their caps, too many for a working set.
+        room = np.minimum(terms.cap, 1.0)
+        weights, columns = room / room.sum(), np.flatnonzero(room)
     first = np.append(weights / 2, [0.25, 0.25]), np.append(columns, [size, size + 1])
     for last in search(whole, backend, *first):
         announce("looking for a conflict")

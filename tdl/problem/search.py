@@ -12,7 +12,7 @@ from tdl.problem.restricted import Answer, safe_length
 from tdl.problem.restriction import FEW_ROWS, Folding, Restriction, restrict
 from tdl.problem.rounds import OPTIMAL_GAP, Round, judge
 from tdl.problem.whole import Whole
-from tdl.problem.working_set import check_size, next_columns
+from tdl.problem.working_set import check_size, is_wide, next_columns
 
 MOST_ROUNDS = 300
 # The loop ends after this many rounds in which neither the objective nor the gap improves.
@@ -48,7 +48,7 @@ def search(
         tolerance, folding = TIGHTEST, Folding(1, 0, SPARE_ROWS + 5 * int(kinks) // 4)
     lowest, narrowest, stalls = np.inf, np.inf, 0
     for count in range(1, MOST_ROUNDS):
-        if whole.kernel or terms.likelihood or not terms.divergence:
+        if whole.kernel or terms.likelihood or not (terms.divergence or is_wide(whole)):
             check_size(len(columns))
         unit = max(
             abs(current.objective), whole.floor, 1e-3 * current.penalty, 0.1 * terms.divergence

@@ -9,6 +9,7 @@ from tdl.problem.simplex import cheapest, project
 from tdl.problem.whole import Whole
 
 MOST_COLUMNS = 6000
+WIDE_ENTRIES = 25_000_000
 FEW_COLUMNS = 150
 FIRST_COLUMNS = 60
 # The first working set gives every likelihood row an entry of at least this size.
@@ -115,6 +116,13 @@ def _spread(ranked: Ints, count: int) -> Ints:
         return ranked
     skips = np.linspace(0, 1, count, endpoint=False) ** 2 * (len(ranked) - count)
     return np.asarray(ranked[skips.astype(int) + np.arange(count)])
+
+
+def is_wide(whole: Whole) -> bool:
+    """Whether it has so few rows, and nothing else, that a round can hold every weight."""
+    rows, columns = whole.terms.matrix.shape
+    alone = not whole.kernel and not whole.terms.likelihood
+    return alone and rows > 0 and 3 * rows < columns and rows * columns <= WIDE_ENTRIES
 
 
 def check_size(columns: int) -> None:

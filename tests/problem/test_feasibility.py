@@ -53,6 +53,13 @@ def test_a_conflict_is_found_among_many_kernels():
     assert caught.value.widening.amount == pytest.approx(literal_widening(problem), rel=1e-5)
 
 
+@pytest.mark.parametrize("within", [0.0, 0.3])
+def test_thousands_of_capped_weights_move_in_one_round(within):
+    problem = capped(banded(support_vectors(2500, functions=12, width=1.5), within), 0.5)
+    expected = literal_widening(problem)
+    assert least_widening(problem, Native()).amount == pytest.approx(expected, rel=1e-5, abs=1e-8)
+
+
 @settings(max_examples=40)
 @given(
     st.integers(0, 999),
