@@ -89,6 +89,8 @@ def scout(whole: Whole, weights: Floats, columns: Ints) -> Round:
             duals = _held_back(model, duals, multipliers)
             gradient = assessment.gradient + _pull(whole, forces - multipliers)
             survival = np.count_nonzero(weights) / len(columns)
+            # Near the end, weights survive because of the damping, not because they are too few.
+            survival *= current.gap > 0.01
             columns = next_columns(whole, weights, gradient, columns[:0], survival)
         if stalls >= PATIENCE:
             break
@@ -121,7 +123,7 @@ class _Steadiness:
         self.sample *= 3 if rose and current.gap > 0.1 else 1
         self._caution = 3 * self._caution if rose else max(1.0, self._caution / 2)
         self._least *= 0.3 if step.exchanges < EASY else 3.0 if step.exchanges > HARD else 1.0
-        self._least = max(self._least, 1e-7)
+        self._least = min(max(self._least, 1e-7), 3e-3)
         self.damping = max(0.3 * self._caution * min(misfit, 10 * unit), self._least * unit)
         width = 8 * self._caution * misfit * np.sum(1 / intervals.scale) / max(len(values), 1) ** 2
         self.width = min(max(width, self.width / 10, NARROWEST), self._caution * self.width, WIDEST)
