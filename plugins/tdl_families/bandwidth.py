@@ -6,7 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from tdl.api import Components, Floats, Numeric, Table, announce, location_and_scale, sample_rows
-from tdl_families.row_kernels import RowKernels, log_kernel
+from tdl_families.gaussian_kernel import log_kernel
+from tdl_families.row_kernels import RowKernels
 
 _MOST_CENTRES, _MOST_PAIRS = 5000, 3_000_000
 _BLURS = (0.3, 0.1, 0.03, 0.01, 0.001)

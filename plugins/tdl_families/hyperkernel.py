@@ -21,7 +21,8 @@ from tdl.api import (
 from tdl_families.bandwidth import choose
 from tdl_families.kde import STANDARDIZE
 from tdl_families.midpoints import Midpoints, midpoint_basis
-from tdl_families.row_kernels import RowKernels, labels, sampling_notes
+from tdl_families.row_kernels import RowKernels, sampling_notes
+from tdl_families.row_labels import labels, representatives
 
 MOST_ROWS = 6000
 MOST_CANDIDATES = 1000
@@ -108,7 +109,7 @@ def _candidates(
     most = min(most, MOST_CANDIDATES)
     # Thinning by a grid keeps the sparse outskirts, where the kernel has most to learn.
     for spacing in (width / 9, width / 6, width / 4, width / 3, width / 2):
-        kept = np.unique(labels(np.floor(pool / spacing)), return_index=True)[1]
+        kept = representatives(labels(np.floor(pool / spacing)))
         if len(kept) <= most:
             return pool[kept], False
     return pool[rng.choice(kept, most, replace=False)], False

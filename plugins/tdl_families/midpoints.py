@@ -26,7 +26,8 @@ from tdl.api import (
     in_parallel,
     serial_blas,
 )
-from tdl_families.row_kernels import flushed_exp, labels, log_kernel
+from tdl_families.gaussian_kernel import flushed_exp, log_kernel
+from tdl_families.row_labels import labels
 
 # Past this many Gaussians, those of one row that nearly coincide are saved as one.
 MOST_EXACT = 50_000

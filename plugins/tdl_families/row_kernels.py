@@ -1,6 +1,8 @@
 """One kernel on each row, for columns of every type."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -21,6 +23,8 @@ from tdl.api import (
     sample_rows,
     spiking_steps,
 )
+from tdl_families.gaussian_kernel import flushed_exp, log_kernel_among
+from tdl_families.row_labels import labels, representatives
 
 # A step under this share of the column's scale is rounding, not structure.
 _FINE_STEP = 1 / 30
@@ -67,12 +71,13 @@ class RowKernels:
     def merged(self) -> "RowKernels":
         """Equal rows as one, which changes a problem's size and not its answer."""
         label = labels(self.table.values)
-        first = np.unique(label, return_index=True)[1]
+        first = representatives(label)
         if len(first) == len(label):
             return self
         kernels = self.take(first)
         return replace(
-            kernels, table=kernels.table.reweighted(np.bincount(label, self.table.shares))
+            kernels,
+            table=kernels.table.reweighted(np.bincount(label, self.table.shares).astype(float)),
         )
 
     def basis(
@@ -113,22 +118,22 @@ class RowKernels:
     def ties(self) -> Ints:
         """A label that rows share when they tie on continuous values, and so leave together."""
         loose = np.isnan(self.fine).all(axis=1)
-        alone = np.where(loose, np.arange(len(loose)), -1)
+        alone = np.where(loose, np.arange(len(self.fine)), -1)
         return labels(np.column_stack([self.fine, alone]))
 
     def norm(self, bandwidth: float) -> Quadratic:
         """The Gaussian kernel between rows, times exp(-1) for each category that differs."""
-        places = [_places(unit, bandwidth) for unit in self.units if isinstance(unit, Numeric)]
-        points = np.array(places).reshape(-1, len(self.table.values)).T.copy()
-        far, (left, right) = _far(points), _factors(points, points)
         codes = [unit.index for unit in self.units if isinstance(unit, Categorical)]
+
+        @cache
+        def between() -> Callable[[Ints, Ints | slice], Floats]:
+            places = [_places(unit, bandwidth) for unit in self.units if isinstance(unit, Numeric)]
+            return log_kernel_among(np.array(places).reshape(-1, len(self.table.values)).T)
 
         def block(rows: Ints | None, columns: Ints) -> Floats:
             part = slice(None) if rows is None else rows
             # Built with the few columns first, since NumPy is quickest along a long last axis.
-            exponent = (
-                log_kernel(points[columns], points[part]) if far else left[columns] @ right[:, part]
-            )
+            exponent = between()(columns, part)
             for own in codes:
                 assert own is not None
                 exponent -= own[columns, None] != own[part]
@@ -143,6 +148,12 @@ class RowBasis(Basis):
 
     kernels: RowKernels | None = None
 
+    def distinct(self, positions: Sequence[int]) -> tuple[Basis, Ints | None]:
+        assert self.kernels is not None
+        label = labels(self.kernels.table.values[:, list(positions)])
+        chosen = representatives(label)
+        return Basis(self.components.take(chosen), self.start[chosen]), label
+
     def likelihood(self, table: Table, rng: np.random.Generator) -> tuple[Floats, Floats]:
         assert self.kernels is not None
         table, ties = self.kernels.table, self.kernels.ties()
@@ -155,45 +166,6 @@ class RowBasis(Basis):
 
 def sampling_notes(used: int, table: Table) -> tuple[str, ...]:
     return (f"the kernels sit on {used:,} of the {table.rows:,} rows",) * (used < table.rows)
-
-
-def labels(values: Floats) -> Ints:
-    """Numbers from 0 that equal rows share."""
-    label, count = np.zeros(len(values), np.int64), 1
-    for cells in values.T:
-        distinct, code = np.unique(cells, return_inverse=True)
-        if count * len(distinct) >= 2**62:
-            label, count = np.unique(label, return_inverse=True)[1], len(values)
-        label, count = label * len(distinct) + code, count * len(distinct)
-    return np.unique(label, return_inverse=True)[1]
-
-
-def log_kernel(first: Floats, second: Floats) -> Floats:
-    """Minus half the squared distance between every pair of rows."""
-    if _far(first):
-        from scipy.spatial.distance import cdist
-
-        return np.asarray(-0.5 * cdist(first, second, "sqeuclidean"))
-    exponent = np.matmul(*_factors(first, second))
-    return np.asarray(np.minimum(exponent, 0, out=exponent))
-
-
-def _far(points: Floats) -> bool:
-    """Far from the origin, expanding the square would lose the digits that matter."""
-    return bool(np.abs(points).max(initial=0) > 1e3)
-
-
-def _factors(first: Floats, second: Floats) -> tuple[Floats, Floats]:
-    """Two matrices whose product is minus half the squared distance between every pair of rows."""
-    left = np.column_stack([first, -0.5 * (first**2).sum(axis=1), np.ones(len(first))])
-    return left, np.vstack([second.T, np.ones(len(second)), -0.5 * (second**2).sum(axis=1)])
-
-
-def flushed_exp(exponent: Floats, floor: float = -69.0) -> Floats:
-    """In place, with tiny results made zero: products of them are very slow."""
-    kept = exponent > floor
-    np.exp(np.maximum(exponent, floor, out=exponent), out=exponent)
-    return np.asarray(np.multiply(exponent, kept, out=exponent))
 
 
 def _places(unit: Numeric, bandwidth: float) -> Floats:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
+import numpy as np
+
 from tdl.api import Basis, Family, Table, Task, option, sample_rows
 from tdl_families.bandwidth import choose, scott
 from tdl_families.kde import BANDWIDTH, STANDARDIZE
@@ -53,6 +55,6 @@ class SvMixture(Family):
         reals = sum(column.numeric and not column.step for column in table.columns)
         if table.domain and reals:
             # Just wide enough to close the gaps between evenly spread rows.
-            filling = min(1.0, 40 * len(table.values) ** (-1 / reals))
+            filling = np.clip(40 * len(table.values) ** (-1 / reals), 0.15, 1)
             return float(rule * filling / (1 + 2 * task.sharp))
         return rule * (1e-4 if task.sharp or table.domain else _NARROW)

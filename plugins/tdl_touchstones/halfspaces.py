@@ -36,7 +36,7 @@ class HalfspaceClass(DrawnTouchstone):
         origin, scales = np.array([location_and_scale(table, p) for p in positions]).T
         directions = rng.standard_normal((-(-count // per), len(positions)))
         directions /= np.linalg.norm(directions, axis=1, keepdims=True) * scales
-        whole = ~np.isnan(table.values[:, positions]).any(axis=1)
+        whole = np.asarray(~np.isnan(table.values[:, positions]).any(axis=1))
         anchors = table.values[choosing.rows(table, count, rng, whole if whole.any() else None)]
         offsets = np.nan_to_num(anchors[:, positions] - origin)
         thresholds = np.einsum("fc,fc->f", offsets, directions[np.arange(count) // per])

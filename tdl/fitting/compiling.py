@@ -7,7 +7,7 @@ import numpy as np
 from tdl.arrays import Floats
 from tdl.errors import PluginError, SpecError
 from tdl.fitting.drawing import Drawn, stream
-from tdl.fitting.known import FactBands
+from tdl.fitting.fact_bands import FactBands
 from tdl.fitting.plan import Plan
 from tdl.mixture.functions import Functions
 from tdl.mixture.halfspaces import Halfspaces

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from tdl.errors import InfeasibleError, Span
-from tdl.fitting.known import FactBands
+from tdl.fitting.fact_bands import FactBands
 from tdl.fitting.plan import Plan
 from tdl.problem.backend import Backend
 from tdl.problem.feasibility import Widening, least_widening

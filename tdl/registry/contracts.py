@@ -1,7 +1,7 @@
 """What a touchstone class and a model family must provide. Backends are in `tdl.problem`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal
 
@@ -140,6 +140,10 @@ class Basis:
         cap = None if self.cap is None else self.cap[kept] / left
         components = self.components.take(kept)
         return replace(self, components=components, start=self.start[kept] / left, cap=cap)
+
+    def distinct(self, positions: Sequence[int]) -> tuple["Basis", Ints | None]:
+        """One variable for each set that is alike on these columns, and each variable's set."""
+        return self, None
 
     def per_variable(self, measure: Callable[[Components], Floats]) -> Floats:
         """A (rows, components) measure as (rows, variables)."""

@@ -13,7 +13,8 @@ from tdl.data.table import Table
 from tdl.errors import InputError, Span, SpecError
 from tdl.fitting.compiling import check_size
 from tdl.fitting.drawing import draw, stream
-from tdl.fitting.known import FactBands, read_known
+from tdl.fitting.fact_bands import FactBands
+from tdl.fitting.known import read_known
 from tdl.fitting.plan import Plan, make_plan, placed, table_of
 from tdl.language.diagnostics import SpecErrors
 from tdl.language.files import read_text

@@ -83,7 +83,7 @@ def gradient_of(state: State, natural: Floats, pulls: Sequence[Pull]) -> Floats:
 
 
 def _freeze(state: State, grain: Grain, moving: Floats, stage: int) -> None:
-    """First every width, and then the rest of a third of the components at a time, heaviest first."""
+    """First every width, and then a third of the components at a time, heaviest first."""
     frozen = np.zeros(moving.shape, bool)
     frozen[state.frame.widths] = True
     frozen[1:, np.argsort(-state.table[0])[: len(state) * stage // (len(FREEZE) - 1)]] = True

@@ -48,7 +48,7 @@ class Shape(NamedTuple):
 
 
 @inlined
-def _slope(shape: Shape, function: int, value: float) -> Any:
+def _slope(shape: Shape, function: int, value: Any) -> Any:
     residual = value - shape.targets[function]
     size = min(max(abs(residual) - shape.epsilon, 0.0) / shape.knee[function], shape.ceiling)
     return F(shape.scale[function] * (size if residual > 0 else -size))
@@ -169,7 +169,7 @@ def _product(
         for k in range(count):
             share = joint[k] * inverse
             joint[k] = share if share > F(1e-12) else F(0)
-        mass *= total
+        mass *= float(total)
     return mass
 
 
@@ -248,7 +248,7 @@ def halfspace_gradient(
 
 @compiled
 def interpolate(tables: Floats, across: Floats, down: Floats, out: Floats) -> None:
-    """Bilinear values and both slopes, (3, 2, columns, components), of (columns, ., ., 2) tables."""
+    """The value and both slopes of each column's two tables: (3, 2, columns, components)."""
     for j in range(across.shape[0]):
         for k in range(across.shape[1]):
             a, d = (

@@ -68,7 +68,8 @@ def staircase(table: Table, position: int) -> Staircase:
             place, beyond = len(values) * -end, values[end] + (2 * share - 1) * reach
             values = np.insert(values, place, bound if mirror else beyond)
             shares = np.insert(shares, place, share if mirror else (shares[end] + share) / 2)
-            weights, fixed, spikes = (np.insert(x, place, 0) for x in (weights, fixed, spikes))
+            weights = np.insert(weights, place, 0)
+            fixed, spikes = np.insert([fixed, spikes], place, False, axis=1)
     fixed[[0, -1]] = True
     # Points between which the share hardly moves are merged, but not those beside a jump.
     moves = np.diff(np.floor(np.arcsin(np.sqrt(np.clip(shares, 0, 1))) * _LEVELS)) != 0

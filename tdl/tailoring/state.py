@@ -75,7 +75,7 @@ class State:
         return State(frame, np.zeros((frame.masses.stop, 1), np.float32))
 
     def __len__(self) -> int:
-        return self.table.shape[1]
+        return len(self.table[0])
 
     def heaviest(self, count: int) -> "State":
         kept = np.argsort(-self.table[0])[:count]

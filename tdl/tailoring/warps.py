@@ -93,7 +93,7 @@ class WarpFitter:
         def gathered(terms: Floats) -> Floats:
             each = terms * points.weights
             own = np.bincount(left, each * (1 - along), len(knots))
-            return own + np.bincount(left + 1, each * along, len(knots))
+            return np.asarray(own + np.bincount(left + 1, each * along, len(knots)), float)
 
         gaps = np.diff(scores[knots])
         room = 0.4 * np.minimum(np.r_[0, gaps], np.r_[gaps, 0]) * ~points.fixed[knots]

@@ -63,7 +63,11 @@ def test_every_kind_of_fact_holds_in_the_saved_model(survey, model, backend, tmp
 
 
 def test_totals_on_categories_give_the_raked_table(survey):
-    spec = 'known P(sex = "Female") = 0.5\nknown P(region = "east") = 0.2\nknown P(region = "west") = 0.5'
+    spec = """
+        known P(sex = "Female") = 0.5
+        known P(region = "east") = 0.2
+        known P(region = "west") = 0.5
+    """
     density = solve(spec, survey).density
     table = pd.crosstab(survey["sex"], survey["region"]).astype(float)
     for _ in range(100):
@@ -111,7 +115,10 @@ def test_facts_come_from_a_file_too(survey, tmp_path):
 def test_a_category_that_the_sample_lacks_is_refused_by_name(survey):
     with pytest.raises(tdl.InputError, match="south"):
         solve('known P(region = "south") = 0.1', survey)
-    declared = 'column region: category(levels=[east, north, south, west])\nknown P(region = "south") = 0.1'
+    declared = """
+        column region: category(levels=[east, north, south, west])
+        known P(region = "south") = 0.1
+    """
     assert "south" in str(conflict(declared, survey))
 
 

@@ -70,7 +70,11 @@ def test_halfspaces_improve_on_the_likelihood_fit(rows):
 
 
 def test_components_move_to_meet_a_constraint(rows):
-    spec = "touchstone t = boxes(count=60)\nmodel tailored_mixture(size=1500 B)\nsubject to t within 0.002"
+    spec = """
+        touchstone t = boxes(count=60)
+        model tailored_mixture(size=1500 B)
+        subject to t within 0.002
+    """
     fit = solve(spec, rows).fit
     drawn = fit.drawn["t"].train
     assert np.abs(drawn.functions.integrate(fit.mixture)[0] - drawn.targets).max() <= 0.002 + 1e-7
