@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -12,7 +13,10 @@ from tdl_families.kde import BANDWIDTH, STANDARDIZE
 from tdl_families.row_kernels import RowKernels, sampling_notes
 
 MOST_CENTRES = 100_000
-MOST_CENTRES_WITH_NLL = 6000
+# The automatic width shrinks as centres are added, so more would cost much time for no accuracy.
+MOST_AUTOMATIC = 20_000
+# For problems in which most weights are active.
+MOST_DENSE = 5000
 # Reweighting must be free to meet any total, so it smooths the rows by only this share of Scott's
 # rule, and their categories just enough that no row is impossible.
 _NARROW, _BLUR = 0.4, 1e-10
@@ -33,20 +37,35 @@ class SvMixture(Family):
         return {"norm": 0.1 if losses else 1.0}
 
     def build(self, task: Task) -> Basis:
-        table, given = task.table, None if self.bandwidth == "auto" else self.bandwidth
-        kernels = RowKernels.on(table, self.standardize, spikes=given is None)
-        reweighting = set(task.terms) == {"divergence"} and (task.facts or table.domain)
-        if reweighting:
-            bandwidth, blur = given or self._slight(task), _BLUR
-        else:
-            most = MOST_CENTRES_WITH_NLL if "nll" in task.terms else MOST_CENTRES
-            kernels = kernels.take(sample_rows(table, most, task.rng))
-            bandwidth, blur = choose(kernels, self.standardize, given, task.rng)
-        notes = sampling_notes(len(kernels.table.values), table)
+        kernels = RowKernels.on(task.table, self.standardize, spikes=self.bandwidth == "auto")
+        if set(task.terms) == {"divergence"} and (task.facts or task.table.domain):
+            return self._reweighting(task, kernels)
+        most = MOST_AUTOMATIC if self.bandwidth == "auto" else MOST_CENTRES
+        return self._sparse(task, kernels, MOST_DENSE if "nll" in task.terms else most)
+
+    def _sparse(self, task: Task, kernels: RowKernels, most: int) -> Basis:
+        """On at most `most` rows."""
+        own = kernels.take(sample_rows(task.table, most, task.rng))
+        given = None if self.bandwidth == "auto" else self.bandwidth
+        basis = self._basis(task, own, *choose(own, self.standardize, given, task.rng))
+        if len(basis.start) <= MOST_DENSE:
+            return basis
+        return replace(basis, smaller=partial(self._sparse, task, kernels, MOST_DENSE))
+
+    def _reweighting(self, task: Task, kernels: RowKernels) -> Basis:
+        given = None if self.bandwidth == "auto" else self.bandwidth
+        basis = self._basis(task, kernels, given or self._slight(task), _BLUR)
+        if given or task.sharp:
+            return basis
+        return replace(
+            basis, sharper=partial(self._reweighting, replace(task, sharp=True), kernels)
+        )
+
+    def _basis(self, task: Task, kernels: RowKernels, bandwidth: float, blur: float) -> Basis:
+        notes = sampling_notes(len(kernels.table.values), task.table)
         if self.nu is None and "nll" not in task.terms:
             kernels = kernels.merged()
-        basis = kernels.basis(bandwidth, blur, self.nu and 1 / self.nu, notes)
-        return replace(basis, sharpens=reweighting and given is None)
+        return kernels.basis(bandwidth, blur, self.nu and 1 / self.nu, notes)
 
     def _slight(self, task: Task) -> float:
         """A bandwidth that leaves the rows almost as they are, so that totals can be met."""

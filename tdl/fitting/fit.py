@@ -19,6 +19,7 @@ from tdl.mixture.components import Mixture
 from tdl.problem.backend import Backend
 from tdl.problem.feasibility import BandConflictError
 from tdl.problem.solve import Solution, solve
+from tdl.problem.working_set import TooManyWeightsError
 from tdl.progress import announce
 from tdl.registry.contracts import Basis, Goal, Task
 
@@ -40,9 +41,7 @@ class Fit:
 
 
 def fit(plan: Plan, drawn: Mapping[str, Drawn], backend: Backend) -> Fit:
-    """Facts that smooth components cannot meet are tried again on sharp ones."""
-    sharp = any(known.certain for known in plan.known)
-    basis = _build(plan, drawn, sharp)
+    basis = _build(plan, drawn)
     began = time.perf_counter()
     while True:
         announce("solving")
@@ -50,9 +49,14 @@ def fit(plan: Plan, drawn: Mapping[str, Drawn], backend: Backend) -> Fit:
         try:
             solution = solve(problem, backend)
         except BandConflictError as conflict:
-            if sharp or not basis.sharpens:
+            if basis.sharper is None:
                 raise explain(plan, problem, facts, backend, conflict.widening) from None
-            basis = _build(plan, drawn, sharp := True)
+            basis = basis.sharper()
+            continue
+        except TooManyWeightsError:
+            if basis.smaller is None:
+                raise
+            basis = basis.smaller()
             continue
         seconds = time.perf_counter() - began
         mixture = basis.mixture(solution.weights).compact()
@@ -75,7 +79,7 @@ def _measure(plan: Plan, mixture: Mixture) -> int:
     return len(storage.to_bytes(mixture, _about(plan)))
 
 
-def _build(plan: Plan, drawn: Mapping[str, Drawn], sharp: bool) -> Basis:
+def _build(plan: Plan, drawn: Mapping[str, Drawn]) -> Basis:
     announce("placing components")
     task = Task(
         plan.table,
@@ -83,7 +87,7 @@ def _build(plan: Plan, drawn: Mapping[str, Drawn], sharp: bool) -> Basis:
         _goals(plan, drawn),
         plan.terms,
         facts=bool(plan.known),
-        sharp=sharp,
+        sharp=any(known.certain for known in plan.known),
         constrained=bool(plan.known or plan.constraints),
         spare=any(drawn[loss.touchstone].spare for _, loss in plan.losses),
         measure=partial(_measure, plan),

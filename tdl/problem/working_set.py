@@ -125,10 +125,14 @@ def is_wide(whole: Whole) -> bool:
     return alone and rows > 0 and 3 * rows < columns and rows * columns <= WIDE_ENTRIES
 
 
+class TooManyWeightsError(SolverError):
+    """More weights are active than one round can hold."""
+
+
 def check_size(columns: int) -> None:
     """Refuse a dense restricted problem that would take minutes and gigabytes."""
     if columns > MOST_COLUMNS:
-        raise SolverError(
+        raise TooManyWeightsError(
             f"this problem needs up to {columns:,} weights at once, "
             f"and the limit is {MOST_COLUMNS:,}",
             hint="use fewer rows or components, wider kernels or looser constraints; "

@@ -111,8 +111,9 @@ class Basis:
     `start` holds the starting weights, one for each of the solver's variables, and `cap` their
     upper limits. `spread`, if given, is the (components, variables) map whose columns add to 1;
     otherwise each variable is one component. `warm` says that `start` is nearly optimal, and
-    `size` is a limit on the saved file. `sharpens` says that a `sharp` task would get other
-    components. `settings` and `notes` are for the report.
+    `size` is a limit on the saved file. `sharper` gives a basis to try if this one cannot meet
+    the constraints, and `smaller` one to try if it has too many active weights.
+    `settings` and `notes` are for the report.
     """
 
     components: Components
@@ -124,7 +125,8 @@ class Basis:
     size: int | None = None
     warm: bool = False
     holds_rows: bool = False
-    sharpens: bool = False
+    sharper: Callable[[], "Basis"] | None = None
+    smaller: Callable[[], "Basis"] | None = None
     settings: Mapping[str, float | str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 

@@ -126,3 +126,10 @@ def test_a_problem_too_large_for_memory_is_refused():
     lines = ["touchstone t = orthants(count=20000)", "model sv_mixture(bandwidth=0.1)"]
     with pytest.raises(tdl.SpecError, match="GB; the limit"):
         solve(DATA.replace("100", "50000"), *lines)
+
+
+def test_too_many_active_weights_fall_back_to_fewer_centres(monkeypatch):
+    monkeypatch.setattr("tdl.problem.working_set.MOST_COLUMNS", 300)
+    monkeypatch.setattr("tdl_families.sv_mixture.MOST_DENSE", 200)
+    result = solve(DATA.replace("100", "900"), "model sv_mixture(bandwidth=0.01)", "minimize norm")
+    assert "the kernels sit on 200 of the 900 rows" in result.report["notes"]
