@@ -9,3 +9,13 @@ def tailor(task: Task, components: int | None, size: int | None) -> Basis:
     from tdl.tailoring.stages import run
 
     return run(task, components, size)
+
+
+def check_budget(task: Task, size: int) -> None:
+    """Refuse a `size` that cannot hold even one component."""
+    from tdl.tailoring.budget import Budget
+    from tdl.tailoring.stages import COARSE
+    from tdl.tailoring.state import State
+
+    budget = Budget(task, COARSE, size)
+    budget.filled(State.single(budget.frame()), 1, 0)

@@ -25,6 +25,11 @@ class Budget:
     grain: Grain
     size: int | None
 
+    @property
+    def most(self) -> int:
+        """With few columns, more components than this would cost much time and add little."""
+        return MOST_COMPONENTS if self.size is None else min(MOST_COMPONENTS, 400 + self.size // 10)
+
     def frame(self, tolerance: float | None = None) -> Frame:
         """Warps at this tolerance, by default each column's noise; looser if they are too big."""
         table = self.task.table
@@ -45,10 +50,10 @@ class Budget:
     def estimate(self, frame: Frame) -> int:
         """About how many components there is room for."""
         if self.size is None:
-            return MOST_COMPONENTS
+            return self.most
         each = 0.5 + 0.95 * len(frame.warps) + 0.4 * len(frame.run) + 3 * self.task.constrained
         room = self.size - self._used(State.single(frame))
-        return int(np.clip(room / each, 1, MOST_COMPONENTS))
+        return int(np.clip(room / each, 1, self.most))
 
     def filled(self, state: State, least: int, most: int) -> State:
         """With the heaviest components split, or the lightest dropped, to just fill the budget."""

@@ -12,7 +12,7 @@ from tdl.mixture.halfspaces import Halfspaces
 from tdl.problem.algebra import serial_blas
 from tdl.progress import announce
 from tdl.registry.contracts import Basis, Task, sample_rows
-from tdl.tailoring.budget import MOST_COMPONENTS, Budget
+from tdl.tailoring.budget import Budget
 from tdl.tailoring.descent import USUAL_STEPS, descend
 from tdl.tailoring.likelihood import Likelihood
 from tdl.tailoring.pulls import Pull, RowPull, goal_pulls
@@ -26,7 +26,7 @@ FINE = Grain(centre=512, width=128, mass=128, weight=2**16)
 RANGE_TOLERANCE, SUM_TOLERANCE = 4e-10, 3e-7
 MOST_VALIDATED = 256
 GENEROSITY = 3
-# How far the solver may raise a weight that was set on evidence that its problem does not hold.
+# How far the solver may raise a weight that was set on better evidence than its problem holds.
 _TRUST = 1.05
 BATCH, ROWS, LEAST_STEPS = 512, 16, 400
 
@@ -56,8 +56,9 @@ def run(task: Task, components: int | None, size: int | None) -> Basis:
         mixture = budget.filled(state, components or 1, 0).mixture(budget.grain)
     rows = 2000 if task.goals else 20_000
     notes = ["the weights are optimal for these components, whose places are a local optimum"]
-    if capped := stack or (task.spare and not task.constrained):
-        evidence = "cross-validation" if stack else "the further functions"
+    # Halfspaces enter the weights' problem in a form that is accurate only near these weights.
+    if capped := stack or (task.spare and any(_sums(task)) and not task.constrained):
+        evidence = "cross-validation" if stack else "the descent"
         notes.append(f"each weight is capped at {_TRUST} times the one that {evidence} gave")
     if "nll" in task.terms and task.table.rows > rows:
         notes.append(f"the weights' nll is over {rows:,} of the {task.table.rows:,} rows")
@@ -76,10 +77,10 @@ def run(task: Task, components: int | None, size: int | None) -> Basis:
 def _at_capacity(task: Task, budget: Budget, components: int | None) -> State:
     """As close to the table as the given number of components, or of bytes, allows."""
     table, rng = task.table, task.rng
-    sums = all(isinstance(part, Halfspaces) for g in task.goals for part, _ in g.functions.parts())
+    sums = all(_sums(task))
     close = len(table.columns) * (SUM_TOLERANCE if sums else RANGE_TOLERANCE)
     frame = budget.frame(close if task.goals and budget.size else None)
-    most = components or min(MOST_COMPONENTS, len(table.values))
+    most = components or min(budget.most, len(table.values))
     count = components or min(most, budget.estimate(frame))
     announce("starting from the likelihood")
     rows = 4000 + 4 * count if task.goals else 50_000
@@ -131,6 +132,11 @@ def _likeliest(task: Task, budget: Budget, stack: bool) -> State:
 
     state = max(candidates, key=merit).states[0]
     return state if stack else Likelihood(state.frame, sample, rng).improved(state, 20)
+
+
+def _sums(task: Task) -> list[bool]:
+    """For each batch of functions, whether they are halfspaces."""
+    return [isinstance(part, Halfspaces) for g in task.goals for part, _ in g.functions.parts()]
 
 
 def _pulls(task: Task, state: State, batch: int) -> list[Pull]:
