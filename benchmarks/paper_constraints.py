@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
-from paper_output import BLUE, GREEN, GREY, RED, band, spread, table
+from paper_output import BLUE, GREEN, GREY, RED, band, print_titled, spread
 from paper_specs import varied, written
 
 import tdl
@@ -93,7 +93,7 @@ def run(counts: Sequence[int], seeds: int) -> dict[tuple[str, str], Curve]:
     return dict(sorted(curves.items(), key=lambda item: item[0][0]))
 
 
-def tables(curves: dict[tuple[str, str], Curve]) -> list[str]:
+def print_tables(curves: dict[tuple[str, str], Curve]) -> None:
     first = next(iter(curves.values()))
     counts, seeds = [n for n in first.counts if n in TABULATED], len(first.fresh)
     falls, gaps = [], []
@@ -104,18 +104,16 @@ def tables(curves: dict[tuple[str, str], Curve]) -> list[str]:
         if variant == "equation 13":
             medians = 1000 * np.median([own.drawn, own.fresh, own.truth], axis=1)
             gaps.append([figure, *(_slashed(medians[:, place]) for place in places[1:])])
-    return [
-        table(
-            f"L2 error on fresh functions, in thousandths: median (quartiles) of {seeds} seeds",
-            ["constraints", *map(str, counts), f"infeasible at {first.counts[-1]}"],
-            falls,
-        ),
-        table(
-            "Equation 13: median L2 error, in thousandths, as drawn / fresh / against the truth",
-            ["constraints", *map(str, counts[1:])],
-            gaps,
-        ),
-    ]
+    print_titled(
+        f"L2 error on fresh functions, in thousandths: median (quartiles) of {seeds} seeds",
+        ["constraints", *map(str, counts), f"infeasible at {first.counts[-1]}"],
+        falls,
+    )
+    print_titled(
+        "Equation 13: median L2 error, in thousandths, as drawn / fresh / against the truth",
+        ["constraints", *map(str, counts[1:])],
+        gaps,
+    )
 
 
 def picture(curves: dict[tuple[str, str], Curve]) -> Figure:

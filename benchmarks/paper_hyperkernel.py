@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.figure import Figure
-from paper_output import BLUE, GREY, RED, band, spread, table
+from paper_output import BLUE, GREY, RED, band, print_titled, spread
 from paper_specs import varied
 from scipy.stats import norm
 
@@ -96,7 +96,7 @@ def against_kde(own: Mapping[str, Scores], rival: str) -> tuple[np.ndarray, np.n
     return theirs.nll - kde.nll[:shared], theirs.rmse / kde.rmse[:shared]
 
 
-def paper_table(found: Mapping[str, tuple[Scores, Scores]]) -> str:
+def print_paper_table(found: Mapping[str, tuple[Scores, Scores]]) -> None:
     rows = []
     for measure, unit, form in (("nll", PAPER_UNIT, ".2f"), ("rmse", 1, ".3f")):
         for density, pair in found.items():
@@ -114,13 +114,11 @@ def paper_table(found: Mapping[str, tuple[Scores, Scores]]) -> str:
             )
     header = ["", "paper: hyperkernel / KDE", "hyperkernel", "KDE", "won", "by the paper's margin"]
     entropies = ", ".join(f"{_title(d)} {PAPER_UNIT * _entropy(d):.2f}" for d in found)
-    return (
-        table(f"Table 1: median (quartiles) of {len(ours)} draws", header, rows)
-        + f"\nThe true densities' own expected NLL, in that unit: {entropies}\n"
-    )
+    print_titled(f"Table 1: median (quartiles) of {len(ours)} draws", header, rows)
+    print(f"The true densities' own expected NLL, in that unit: {entropies}\n")
 
 
-def survey_table(rows: int, found: Mapping[str, Mapping[str, Scores]]) -> str:
+def print_survey(rows: int, found: Mapping[str, Mapping[str, Scores]]) -> None:
     def line(title: str, group: Sequence[Mapping[str, Scores]]) -> list[str]:
         nll = [f"{np.median([own['kde'].nll for own in group]):.3f}"]
         rmse = [f"{np.median([own['kde'].rmse for own in group]):.3f}"]
@@ -132,9 +130,9 @@ def survey_table(rows: int, found: Mapping[str, Mapping[str, Scores]]) -> str:
 
     first = next(iter(found.values()))
     draws = ", ".join(f"{len(first[rival].nll)} {rival}" for rival in RIVALS)
-    return table(
+    print_titled(
         f"{rows} rows: medians (share of draws won against KDE). Draws of each density: {draws}",
-        [f"{rows} rows", "KDE's NLL", *RIVALS, "KDE's RMSE", *RIVALS],
+        [f"{rows} rows", "KDE's NLL", *RIVALS, "KDE's RMSE", *(f"{r} / KDE" for r in RIVALS)],
         [*(line(_title(d), [own]) for d, own in found.items()), line("all", [*found.values()])],
     )
 

@@ -8,13 +8,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
+from printing import print_table
 
 BLUE, RED, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#555555"
 
 
-def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [f"| {' | '.join(cells)} |" for cells in (header, *rows)]
-    return "\n".join([title, "", lines[0], "|---" * len(header) + "|", *lines[1:], ""])
+def print_titled(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    print(title, end="\n\n")
+    print_table(dict(zip(header, row, strict=True)) for row in rows)
 
 
 def spread(values: np.ndarray, form: str) -> str:

@@ -53,19 +53,19 @@ def reproduce(effort: Effort, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     _note("Shawe-Taylor & Dolia, Figures 1 to 4")
     curves = constraints.run(effort.counts, effort.curve_seeds)
-    print(*constraints.tables(curves), sep="\n", flush=True)
+    constraints.print_tables(curves)
     save(constraints.picture(curves), folder / "paper-constraints.png")
 
     _note("Ganti, Vasiloglou & Gray, Table 1 and Figure 1")
     found = hyperkernel.run_table(effort.table_seeds)
-    print(hyperkernel.paper_table(found), flush=True)
+    hyperkernel.print_paper_table(found)
     save(hyperkernel.paper_picture(found), folder / "paper-hyperkernel.png")
 
     surveys = {}
     for rows, seeds in effort.survey_seeds.items():
         _note(f"Marron-Wand densities at {rows} rows")
         surveys[rows] = hyperkernel.run_survey(effort.densities, rows, seeds)
-        print(hyperkernel.survey_table(rows, surveys[rows]), flush=True)
+        hyperkernel.print_survey(rows, surveys[rows])
     save(hyperkernel.survey_picture(surveys), folder / "paper-marron-wand.png")
     _note(f"the pictures are in {folder}")
 
