@@ -5,9 +5,12 @@ import math
 import numpy as np
 
 from tdl.data.table import Table
+from tdl.errors import DataError
 
 # Cells this many interdecile ranges from the median are outliers, and set no scale.
 _FAR = 20.0
+# Variances must neither overflow nor vanish.
+LARGEST, LEAST_SPAN = 1e100, 1e-100
 
 
 def location_and_scale(table: Table, position: int) -> tuple[float, float]:
@@ -28,3 +31,18 @@ def location_and_scale(table: Table, position: int) -> tuple[float, float]:
     mean = float(np.average(offsets / unit, weights=weights))
     scale = unit * math.sqrt(np.average((offsets / unit - mean) ** 2, weights=weights))
     return float(median + mean * unit), scale or table.columns[position].step or 1.0
+
+
+def check_magnitudes(table: Table) -> None:
+    """Refuse a column whose numbers are too large, or too close together, to model."""
+    hint = "change its units, or model its logarithm"
+    lows, highs = (end.reduce(table.values, axis=0).tolist() for end in (np.fmin, np.fmax))
+    for column, low, high in zip(table.columns, lows, highs, strict=True):
+        if abs(extreme := max(low, high, key=abs)) > LARGEST:
+            raise DataError(
+                f"column {column.name!r} holds {extreme!r}, and the limit is {LARGEST:g} in size",
+                hint=f'{hint}; if that marks a gap, write table("...", missing={extreme!r})',
+            )
+        if 0 < (span := high - low) < LEAST_SPAN:
+            message = f"column {column.name!r} spans only {span:.3g}; the limit is {LEAST_SPAN:g}"
+            raise DataError(message, hint=hint)

@@ -196,4 +196,4 @@ def _crowds_zero(tally: Tally) -> bool:
     if tally.values[0] < 0 or below[-1] < 20:
         return False
     edge = tally.values[np.searchsorted(below, max(HEAVY, 0.05 * below[-1]))]
-    return bool(2 * tally.values[0] <= edge - tally.values[0])
+    return bool(tally.values[0] <= edge / 3)

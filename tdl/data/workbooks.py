@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineWorkbook, CellError
 
 from tdl.arrays import Ints
 from tdl.data.arrow import from_texts
 from tdl.data.batches import Batch, Rows, batch_rows
 from tdl.data.cells import read_cells
 from tdl.data.columns import spell
-from tdl.data.layout import HEAD_ROWS, find_layout
+from tdl.data.layout import HEAD_ROWS, Layout, find_layout
 from tdl.data.names import find_name
 from tdl.data.notation import Notation
 from tdl.data.sources import TableFile
@@ -52,7 +52,7 @@ def open_workbook(path: Path, file: TableFile, notation: Notation, wanted: Seque
             sheets = workbook.sheet_names
             name = _sheet_name(source, sheets, file.sheet)
             stored = workbook.get_sheet_by_name(name, load_merged_cells=False)
-            cells = stored.to_python(skip_empty_area=False)
+            cells = stored.to_python(skip_empty_area=False, preserve_errors=True)
     except CalamineError as error:
         raise DataError(f"{source} cannot be read as a workbook: {error}") from None
     grid = [[_text(cell, notation) for cell in row] for row in cells]
@@ -61,10 +61,22 @@ def open_workbook(path: Path, file: TableFile, notation: Notation, wanted: Seque
     columns = [from_texts(grid[row][column] for row in kept) for column in range(len(layout.names))]
     blank = len(grid) - layout.start - len(kept)
     sheet = Sheet(source, layout.names, columns, np.array(kept) + 1, blank, notation)
-    notes = layout.notes
+    notes = layout.notes + _error_notes(source, layout, cells)
     if file.sheet is None and len(sheets) > 1:
         notes += (f"{source}: read {name!r}, the first of {len(sheets)} sheets; sheet= chooses",)
     return Rows(source, [sheet], notes)
+
+
+def _error_notes(source: str, layout: Layout, cells: Sequence[Sequence[object]]) -> tuple[str, ...]:
+    errors = [
+        f"row {row + 1}, column {name!r}: {cell.value}"
+        for row in range(layout.start, len(cells))
+        for name, cell in zip(layout.names, cells[row], strict=False)
+        if isinstance(cell, CellError)
+    ]
+    if not errors:
+        return ()
+    return (f"{source}: error cells are read as gaps; the first of {len(errors):,} is {errors[0]}",)
 
 
 def _sheet_name(source: str, sheets: list[str], choice: int | str | None) -> str:
@@ -79,4 +91,4 @@ def _sheet_name(source: str, sheets: list[str], choice: int | str | None) -> str
 def _text(cell: object, notation: Notation) -> str:
     if isinstance(cell, int | float):
         return spell(cell).replace(".", notation.decimal)
-    return str(cell).strip()
+    return "" if isinstance(cell, CellError) else str(cell).strip()

@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from tdl.data.declared import TYPES
 from tdl.data.loading import load_table
+from tdl.data.scales import check_magnitudes
 from tdl.data.sources import SOURCES
 from tdl.data.table import Table
 from tdl.errors import InputError, Span, SpecError
@@ -82,7 +83,7 @@ def table_of(spec: Spec, frame: Any = None, weights: Any = None, client: Any = N
         hint = 'add a line such as: data "table.csv"'
         raise SpecError(f"{spec.source} has no `data` line and declares no columns", hint=hint)
     with placed(spec.data.span if spec.data and frame is None else None):
-        return load_table(
+        table = load_table(
             _create(SOURCES, spec.data) if spec.data else None,
             frame=frame,
             weights=weights,
@@ -93,6 +94,8 @@ def table_of(spec: Spec, frame: Any = None, weights: Any = None, client: Any = N
             plain=family_of(spec.candidates()[0][1]).plain,
             client=client,
         )
+        check_magnitudes(table)
+    return table
 
 
 def broad_classes(table: Table) -> list[str]:

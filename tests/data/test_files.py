@@ -160,6 +160,16 @@ def test_workbook(tmp_path):
         load_table(TableFile(path, sheet="drink"))
 
 
+def test_a_workbooks_error_cells_are_gaps_with_a_note(tmp_path):
+    workbook = openpyxl.Workbook()
+    for row in (["a", "b"], [1.5, 2.5], [3.25, "#DIV/0!"], ["#REF!", 4.75]):
+        workbook.active.append(row)
+    workbook.save(path := tmp_path / "t.xlsx")
+    table = load_table(TableFile(path))
+    np.testing.assert_array_equal(table.values, [[1.5, 2.5], [3.25, np.nan], [np.nan, 4.75]])
+    assert "the first of 2 is row 3, column 'b': #DIV/0!" in table.notes[0]
+
+
 def test_parquet_and_npy(tmp_path):
     pd.read_csv(PENGUINS).to_parquet(tmp_path / "t.parquet")
     text, stored = (load_table(TableFile(p)) for p in (PENGUINS, tmp_path / "t.parquet"))

@@ -94,6 +94,11 @@ def test_every_row_lies_in_the_inferred_support(values, scale, repeats):
     assert table.values[:, 0] == pytest.approx(values, abs=slack, nan_ok=True)
 
 
+@pytest.mark.filterwarnings("error")
+def test_the_largest_numbers_do_not_overflow():
+    assert column_of(np.linspace(1e308, 1.7e308, 40)).low == -INF
+
+
 def test_zero_bounds_values_that_crowd_it():
     assert column_of(np.exp(NORMAL)).low == 0
     assert column_of(10 + NORMAL).low == -INF

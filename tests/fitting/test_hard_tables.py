@@ -173,3 +173,26 @@ def test_very_few_rows(family, shape):
 def test_what_the_hyperkernel_refuses(spec, columns, cause):
     with pytest.raises(tdl.InputError, match=cause):
         fit("hyperkernel", spec, **columns)
+
+
+@every_family
+@pytest.mark.parametrize("unit", [1e-99, 1e99])
+def test_extreme_units(family, unit):
+    x, y = np.random.default_rng(8).standard_normal((2, 60))
+    found = fit(family, x=x * unit, y=y).ask([f"P(x > {unit})", f"P({1 / unit} * x + y > 1)"])
+    expected = fit(family, x=x, y=y).ask(["P(x > 1)", "P(x + y > 1)"])
+    np.testing.assert_allclose(found, expected, atol=5e-3)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("x", "cause"),
+    [
+        ([1e200, 2e200, 5e200], r"'x' holds 5e\+200"),
+        (X * 1e-200, "'x' spans only 4e-200"),
+        ([-1.7e308, 1.7e308, 1, 1], r"missing=-1\.7e\+308"),
+    ],
+)
+def test_numbers_beyond_the_limits_are_refused(x, cause):
+    with pytest.raises(tdl.InputError, match=cause):
+        fit("kde", x=x)
