@@ -114,7 +114,7 @@ def _worst(report: Report) -> list[str]:
         key=lambda item: item[:2],
     )
     rows = [
-        (wording.error(query["model"]), wording.error(query["table"]), query["query"])
+        (wording.error(query["model"]), wording.error(query["table"]), query["brief"])
         for *_, query in ranked[:_WORST]
     ]
     if not rows or report["known"]:

@@ -13,6 +13,7 @@ from tdl.fitting.terms import EpsInsensitive
 from tdl.mixture.components import Components, Mixture
 from tdl.report.baselines import Baseline
 from tdl.report.bound import error_bound, why_no_bound
+from tdl.report.edges import briefly
 from tdl.report.measuring import Measured, measure, sampling_noise
 from tdl.report.theorems import paper_bounds
 
@@ -95,6 +96,7 @@ class Examiner:
         return [
             {
                 "query": measured.functions.describe(int(index), self.fit.plan.table.columns),
+                "brief": briefly(measured.functions, int(index), self.fit.plan.table),
                 "model": measured.values[index],
                 "table": measured.targets[index],
             }

@@ -1,0 +1,47 @@
+"""A drawn box's edges in as few digits as keep it the same event."""
+
+import math
+from dataclasses import replace
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+
+import numpy as np
+
+from tdl.arrays import Floats
+from tdl.data.scales import location_and_scale
+from tdl.data.table import Table
+from tdl.mixture.boxes import Boxes
+from tdl.mixture.clauses import Ranges
+from tdl.mixture.functions import Functions
+
+# How far an edge may move, in standard deviations.
+_SLACK = 1e-4
+
+
+def briefly(functions: Functions, index: int, table: Table) -> str:
+    """`Functions.describe`, where a box keeps its rows while its edges move by very little."""
+    if not isinstance(functions, Boxes) or functions.starts is not None:
+        return functions.describe(index, table.columns)
+    box = functions.between(slice(index, index + 1))
+    clauses = dict(box.clauses)
+    for position, own in box.clauses.items():
+        if isinstance(own, Ranges) and own.low[0] < own.high[0]:
+            cells = table.values[:, position]
+            slack = _SLACK * location_and_scale(table, position)[1]
+            if not table.columns[position].step:
+                low, high = -_upper(-own.low[0], -cells, slack), _upper(own.high[0], cells, slack)
+                clauses[position] = replace(own, low=np.array([low]), high=np.array([high]))
+    return replace(box, clauses=clauses).describe(0, table.columns)
+
+
+def _upper(edge: float, cells: Floats, slack: float) -> float:
+    """The shortest decimal within `slack` of an upper edge that has the same cells under it."""
+    if math.isinf(edge):
+        return edge
+    least = cells[cells <= edge].max(initial=edge - slack)
+    beyond = cells[cells > edge].min(initial=edge + slack)
+    decimals = (
+        float(Context(digits, way).create_decimal(repr(float(edge))))
+        for digits in range(1, 16)
+        for way in (ROUND_CEILING, ROUND_FLOOR)
+    )
+    return next((decimal for decimal in decimals if least <= decimal < beyond), edge)
