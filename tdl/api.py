@@ -18,6 +18,7 @@ from tdl.errors import (
     TdlError,
     TdlWarning,
 )
+from tdl.language.diagnostics import check_each
 from tdl.language.files import read_lines
 from tdl.language.parser import parse_event
 from tdl.mixture.boxes import Boxes
@@ -49,7 +50,7 @@ from tdl.registry.contracts import (
     sample_rows,
 )
 from tdl.registry.hooks import hookimpl
-from tdl.tailoring import tailor
+from tdl.tailoring import check_budget, tailor
 from tdl.threads import blocks, in_parallel
 
 __all__ = [
@@ -101,6 +102,8 @@ __all__ = [
     "Warp",
     "announce",
     "blocks",
+    "check_budget",
+    "check_each",
     "dense",
     "gram",
     "hookimpl",

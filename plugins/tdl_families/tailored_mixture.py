@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
-from tdl.api import Basis, ByteSize, Family, Table, Task, option, tailor
+from tdl.api import Basis, ByteSize, Family, Table, Task, check_budget, option, tailor
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,10 @@ class TailoredMixture(Family):
         if not losses:
             return {"nll": 1.0}
         return {"nll": 0.0003 if self.size or self.components else 0.002}
+
+    def check(self, task: Task) -> None:
+        if self.size:
+            check_budget(task, self.size)
 
     def build(self, task: Task) -> Basis:
         return tailor(task, self.components, self.size)

@@ -4,7 +4,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
-from tdl.api import Binder, Events, SpecError, Table, Touchstone, option, parse_event, read_lines
+from tdl.api import (
+    Binder,
+    Events,
+    SpecError,
+    Table,
+    Touchstone,
+    check_each,
+    option,
+    parse_event,
+    read_lines,
+)
 
 
 @dataclass(frozen=True)
@@ -18,5 +28,7 @@ class EventFile(Touchstone):
         binder, lines = Binder(table.columns, self.positions(table)), read_lines(self.path)
         if not lines:
             raise SpecError(f"{self.path.name} holds no events")
-        events = [binder.event(parse_event(text, self.path.name, line)) for line, text in lines]
+        events = check_each(
+            lambda line: binder.event(parse_event(line[1], self.path.name, line[0])), lines
+        )
         return Events(events, table.columns, [text.strip() for _, text in lines])

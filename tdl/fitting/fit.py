@@ -60,7 +60,7 @@ def fit(plan: Plan, drawn: Mapping[str, Drawn], backend: Backend) -> Fit:
             continue
         seconds = time.perf_counter() - began
         mixture = basis.mixture(solution.weights).compact()
-        if basis.size is None or _measure(plan, mixture) <= basis.size:
+        if basis.size is None or saved_size(plan, mixture) <= basis.size:
             break
         # New weights can compress a few bytes worse than the ones that the family measured.
         basis = basis.without(int(np.argmin(np.where(solution.weights, solution.weights, 2))))
@@ -75,7 +75,8 @@ def _about(plan: Plan) -> About:
     return About(plan.family.name, plan.table.rows * (not plan.table.domain), plan.population)
 
 
-def _measure(plan: Plan, mixture: Mixture) -> int:
+def saved_size(plan: Plan, mixture: Mixture) -> int:
+    """The bytes of this plan's model file, if it has a budget."""
     return len(storage.to_bytes(mixture, _about(plan)))
 
 
@@ -90,7 +91,7 @@ def _build(plan: Plan, drawn: Mapping[str, Drawn]) -> Basis:
         sharp=any(known.certain for known in plan.known),
         constrained=bool(plan.known or plan.constraints),
         spare=any(drawn[loss.touchstone].spare for _, loss in plan.losses),
-        measure=partial(_measure, plan),
+        measure=partial(saved_size, plan),
     )
     with placed(plan.spec.model.span if plan.spec.model else None):
         basis = plan.family.build(task)

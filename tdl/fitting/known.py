@@ -10,6 +10,7 @@ from tdl.data.facts import read_facts
 from tdl.data.table import Table
 from tdl.errors import SpecError
 from tdl.language.checker import check_fact
+from tdl.language.diagnostics import check_each
 from tdl.language.parser import parse_query
 from tdl.language.queries import Linear
 from tdl.language.spec import Fact, Spec
@@ -40,16 +41,22 @@ class Known:
 
 
 def read_known(spec: Spec, table: Table) -> tuple[Known, ...]:
-    facts = sorted(spec.facts, key=lambda fact: fact.query.text)
-    for file in sorted(spec.fact_files, key=lambda file: file.path):
-        for line, text, value, within in read_facts(file.path):
-            query = parse_query(text, file.path.name, line)
-            facts.append(Fact(query, value, within or 0.0, query.span))
-            check_fact(facts[-1], spec.population is not None)
-    if len(facts) > MOST_FACTS:
-        raise SpecError(f"there are {len(facts):,} known facts; the limit is {MOST_FACTS:,}")
+    inline = sorted(spec.facts, key=lambda fact: fact.query.text)
+    files = sorted(file.path for file in spec.fact_files)
+    rows = [(path.name, *row) for path in files for row in read_facts(path)]
+    if (count := len(inline) + len(rows)) > MOST_FACTS:
+        raise SpecError(f"there are {count:,} known facts; the limit is {MOST_FACTS:,}")
     binder = Binder(table.columns)
-    return tuple(_bind(fact, binder, table, spec.population) for fact in facts)
+
+    def bound(entry: Fact | tuple[str, int, str, float, float | None]) -> Known:
+        if not isinstance(entry, Fact):
+            source, line, text, value, within = entry
+            query = parse_query(text, source, line)
+            entry = Fact(query, value, within or 0.0, query.span)
+            check_fact(entry, spec.population is not None)
+        return _bind(entry, binder, table, spec.population)
+
+    return (*check_each(bound, inline), *check_each(bound, rows))
 
 
 def _bind(fact: Fact, binder: Binder, table: Table, population: float | None) -> Known:

@@ -1,13 +1,16 @@
 """Says what is wrong with a text in its user's words, and gathers a spec's errors into one."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, TypeVar
 
-from tdl.errors import SpecError
+from tdl.errors import InputError, SpecError
 from tdl.language.limits import MOST_ERRORS
 from tdl.language.quoting import RESERVED
 from tdl.language.tokens import Lexeme, Mistake
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
 
 # Each phrase stands for a set of expected tokens, and takes them out of the list.
 _PHRASES = (
@@ -55,9 +58,13 @@ class SpecErrors(SpecError):
     """Every error of a spec, in the order of its lines. The message and span are the first's."""
 
     def __init__(self, errors: Sequence[SpecError]) -> None:
-        self.errors = tuple(
-            sorted(errors, key=lambda e: (e.span.line, e.span.column) if e.span else (0, 0))
-        )
+        sources = list(dict.fromkeys(error.span.source for error in errors if error.span))
+
+        def place(error: SpecError) -> tuple[int, ...]:
+            span = error.span
+            return (sources.index(span.source), span.line, span.column) if span else ()
+
+        self.errors = tuple(sorted(errors, key=place))
         super().__init__(self.errors[0].message, self.errors[0].span, self.errors[0].hint)
 
     def __str__(self) -> str:
@@ -68,6 +75,30 @@ class SpecErrors(SpecError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.errors,)
+
+
+def spec_errors(error: InputError) -> Sequence[SpecError]:
+    """The errors that this one stands for."""
+    if isinstance(error, SpecErrors):
+        return error.errors
+    return [SpecError(error.message, error.span, error.hint)]
+
+
+def check_each(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
+    """`work` on every item. If it refuses several, their errors are raised together."""
+    outcomes, errors = [], []
+    for item in items:
+        try:
+            outcomes.append(work(item))
+        except InputError as error:
+            errors.append(error)
+            if len(errors) > MOST_ERRORS:
+                break
+    if len(errors) > 1:
+        raise SpecErrors([each for error in errors for each in spec_errors(error)])
+    if errors:
+        raise errors[0]
+    return outcomes
 
 
 def brief(text: str) -> str:

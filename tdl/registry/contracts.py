@@ -186,6 +186,9 @@ class Family(ABC):
     @abstractmethod
     def build(self, task: Task) -> Basis: ...
 
+    def check(self, task: Task) -> None:  # noqa: B027
+        """Refuse what `build` surely would. `tdl check` calls this where building is the fit."""
+
     def counts(self, table: Table) -> tuple[int, int]:
         """A touchstone's default count, and how many more functions `build` is then shown."""
         return 400, 0

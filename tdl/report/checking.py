@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,9 +15,10 @@ from tdl.errors import InputError, Span, SpecError
 from tdl.fitting.compiling import check_size
 from tdl.fitting.drawing import draw, stream
 from tdl.fitting.fact_bands import FactBands
+from tdl.fitting.fit import saved_size
 from tdl.fitting.known import read_known
 from tdl.fitting.plan import Plan, make_plan, placed, table_of
-from tdl.language.diagnostics import SpecErrors
+from tdl.language.diagnostics import SpecErrors, spec_errors
 from tdl.language.files import read_text
 from tdl.language.limits import MOST_CHARACTERS
 from tdl.language.spec import Spec
@@ -51,7 +53,7 @@ def _gathered(errors: list[SpecError], span: Span | None = None) -> Iterator[Non
     try:
         yield
     except InputError as error:
-        errors.append(SpecError(error.message, error.span or span, error.hint))
+        errors += [SpecError(e.message, e.span or span, e.hint) for e in spec_errors(error)]
 
 
 def _sound_part(path: Path, found: SpecErrors) -> Spec | None:
@@ -129,14 +131,19 @@ def _with_sound_facts(spec: Spec, table: Table, errors: list[SpecError]) -> Spec
 
 def _count_weights(plan: Plan, functions: int) -> int | None:
     """The solver's variables; None for a family whose components move, as that is the fit."""
-    _, spare = plan.family.counts(plan.table)
-    if spare:
-        return None
-    rng, constrained = stream(plan.spec.seed, "model"), bool(plan.known or plan.fitted)
+    task = Task(
+        plan.table,
+        stream(plan.spec.seed, "model"),
+        terms=plan.terms,
+        facts=bool(plan.known),
+        constrained=bool(plan.known or plan.fitted),
+        measure=partial(saved_size, plan),
+    )
     with placed(plan.spec.model.span if plan.spec.model else None):
-        basis = plan.family.build(
-            Task(plan.table, rng, (), plan.terms, bool(plan.known), constrained)
-        )
+        if plan.family.counts(plan.table)[1]:
+            plan.family.check(task)
+            return None
+        basis = plan.family.build(task)
     check_size(functions, len(basis.components))
     if plan.known:
         # Building the bands refuses a fact whose condition the rows never meet.

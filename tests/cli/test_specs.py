@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -59,6 +60,21 @@ def test_check_reports_every_error_at_once(run):
     for place in ("2:8", "2:28", "3:11", "5:16", "6:", "7:"):
         assert f"s.tdl:{place}" in errors
     assert "events.txt:2:1" in errors
+
+
+def test_check_reports_every_error_of_a_file(run):
+    Path("e.txt").write_text("cost > 2\nprice > 1\nprice >\n")
+    Path("f.csv").write_text("query,value\nP(cost > 2),0.5\nP(price > 1),2\nmean(price,3\n")
+    Path("s.tdl").write_text('data "shop.csv"\ntouchstone e = events("e.txt")\nknown "f.csv"')
+    places = re.findall(r"(\w\.\w+:\d):", run("check", "s.tdl", status=2).stderr)
+    assert places == ["f.csv:2", "f.csv:3", "f.csv:4", "e.txt:1", "e.txt:3"]
+
+
+def test_check_refuses_a_size_that_holds_no_component(run):
+    Path("s.tdl").write_text('data "shop.csv"\nmodel tailored_mixture(size=60 B)')
+    assert "s.tdl:2:7: the model cannot fit in 60 bytes" in run("check", "s.tdl", status=2).stderr
+    Path("s.tdl").write_text('data "shop.csv"\nmodel tailored_mixture(size=300 B)')
+    run("check", "s.tdl")
 
 
 def test_check_gives_the_size_without_solving(run, monkeypatch):
