@@ -1,10 +1,14 @@
 """The default family: a few components that move to suit the objective."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar
 
 from tdl.api import Basis, ByteSize, Family, Table, Task, check_budget, option, tailor
+
+# So many components are tried if those that validation chose are too few to meet the facts.
+FLEXIBLE = 64
 
 
 @dataclass(frozen=True)
@@ -33,4 +37,7 @@ class TailoredMixture(Family):
             check_budget(task, self.size)
 
     def build(self, task: Task) -> Basis:
-        return tailor(task, self.components, self.size)
+        basis = tailor(task, self.components, self.size)
+        if task.facts and not (self.components or self.size) and len(basis.start) < FLEXIBLE:
+            return replace(basis, sharper=partial(tailor, task, FLEXIBLE, None))
+        return basis

@@ -2,20 +2,23 @@
 
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from tdl.errors import PluginError
+from tdl.errors import InfeasibleError, PluginError
 from tdl.fitting.compiling import compile_problem
 from tdl.fitting.conflicts import explain
-from tdl.fitting.drawing import Drawn, stream
-from tdl.fitting.plan import Plan, placed
+from tdl.fitting.drawing import Drawn, draw_all, stream
+from tdl.fitting.plan import Plan, make_plan, placed
 from tdl.fitting.terms import Abs
 from tdl.mixture import storage
 from tdl.mixture.about import About, histograms
 from tdl.mixture.components import Mixture
+from tdl.mixture.conditioning import Restriction
+from tdl.mixture.formulas import ALWAYS
 from tdl.problem.backend import Backend
 from tdl.problem.feasibility import BandConflictError
 from tdl.problem.solve import Solution, solve
@@ -25,6 +28,7 @@ from tdl.registry.contracts import Basis, Goal, Task
 
 # Components move as if a `subject to` were this share of its epsilon, with a loss this steep.
 _MARGIN, _STEEPNESS = 0.7, 30.0
+_CORRECTED_ROWS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +46,28 @@ class Fit:
 
 def fit(plan: Plan, drawn: Mapping[str, Drawn], backend: Backend) -> Fit:
     basis = _build(plan, drawn)
+    try:
+        return _solved(plan, drawn, basis, backend)
+    except InfeasibleError:
+        if plan.known and plan.family.counts(plan.table)[1]:
+            with suppress(InfeasibleError):
+                return _solved(plan, drawn, _corrected(plan, drawn, backend), backend)
+        # Only the first components stay the same once the tolerances are widened as advised.
+        raise
+
+
+def _corrected(plan: Plan, drawn: Mapping[str, Drawn], backend: Backend) -> Basis:
+    """Components that have moved to suit rows drawn from the default fit to the facts."""
+    spec = replace(plan.spec, model=None, touchstones={}, objective=(), constraints=())
+    reweighted = fit(make_plan(spec, plan.table), {}, backend).mixture
+    rows = Restriction(reweighted, ALWAYS).sample(_CORRECTED_ROWS, stream(spec.seed, "corrected"))
+    table = replace(plan.table, values=rows, weights=None, total=len(rows), scan=None)
+    moved = replace(plan, table=table)
+    kept = {name: drawn[name] for name in plan.constraints}
+    return _build(moved, draw_all(moved, {})[0] | kept)
+
+
+def _solved(plan: Plan, drawn: Mapping[str, Drawn], basis: Basis, backend: Backend) -> Fit:
     began = time.perf_counter()
     while True:
         announce("solving")

@@ -187,3 +187,19 @@ def test_the_smallest_epsilon_that_works_is_given(backend):
     drawn = fit.drawn["cdf"].train
     assert np.abs(drawn.functions.integrate(fit.mixture)[0] - drawn.targets).max() <= least + 1e-7
     conflict(f"{spec} {least * 0.995}")
+
+
+def test_validation_leaves_enough_components_for_the_facts(survey):
+    spec = "model tailored_mixture\ncolumn region, age\ntouchstone t = boxes(count=200)\n"
+    facts = {"P(region = east)": 0.7, "P(age < 40 | region = west)": 0.6}
+    density = solve(spec + "".join(f"known {q} = {v}\n" for q, v in facts.items()), survey).density
+    np.testing.assert_allclose(density.ask(list(facts)), list(facts.values()), atol=1e-5)
+
+
+def test_a_few_components_move_to_where_the_facts_are():
+    density = solve(
+        "model tailored_mixture(components=6)\ntouchstone t = boxes(count=200)\n"
+        "column a: real(min=0, max=10)\ncolumn c: category(levels=[u, v])\n"
+        "known quantile(a, 0.9) = 3\nknown P(c = u) = 0.1"
+    ).density
+    np.testing.assert_allclose(density.ask(["P(a < 3)", "P(c = u)"]), [0.9, 0.1], atol=1e-5)
