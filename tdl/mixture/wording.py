@@ -18,8 +18,8 @@ def box(clauses: Mapping[int, Clauses], columns: Sequence[Column]) -> str:
 
 def halfspace(columns: Sequence[Column], direction: Floats, threshold: float) -> str:
     pairs = zip(direction, columns, strict=True)
-    terms = " ".join(f"{'+-'[int(c < 0)]} {abs(c):.5g} * {quote_name(x.name)}" for c, x in pairs)
-    return f"{'-' if terms[0] == '-' else ''}{terms[2:]} <= {threshold:.7g}"
+    terms = " ".join(f"{'+-'[int(c < 0)]} {abs(c):.15g} * {quote_name(x.name)}" for c, x in pairs)
+    return f"{'-' if terms[0] == '-' else ''}{terms[2:]} <= {threshold:.15g}"
 
 
 def _clause(clause: Clauses, column: Column) -> str:
