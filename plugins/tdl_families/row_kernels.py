@@ -30,6 +30,8 @@ from tdl_families.row_labels import labels, representatives
 _FINE_STEP = 1 / 30
 # Kernels this many widths apart do not overlap in float64.
 _APART = 40.0
+# A knot farther than so many deviations cannot place the rows precisely, so one is added there.
+_REMOTE = 1e4
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,6 +200,9 @@ def _unit_kernels(
     knots = sorted({*column.atoms, *(end for end in (low, high) if np.isfinite(end))})
     warp = Warp.linear(centre, scale)
     if knots:
+        nearer = (centre - _REMOTE * scale, centre + _REMOTE * scale)
+        first, last = min(knots[0], centre), max(knots[-1], centre)
+        knots = sorted({*knots, *(x for x in nearer if first < x < last)})
         knots = (
             [knots[0] - scale] * (not mirrored[0]) + knots + [knots[-1] + scale] * (not mirrored[1])
         )

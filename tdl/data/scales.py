@@ -38,6 +38,8 @@ def check_magnitudes(table: Table) -> None:
     hint = "change its units, or model its logarithm"
     lows, highs = (end.reduce(table.values, axis=0).tolist() for end in (np.fmin, np.fmax))
     for column, low, high in zip(table.columns, lows, highs, strict=True):
+        if any(LARGEST < abs(bound) < math.inf for bound in (column.low, column.high)):
+            raise DataError(f"column {column.name!r} has a bound past the limit of {LARGEST:g}")
         if abs(extreme := max(low, high, key=abs)) > LARGEST:
             raise DataError(
                 f"column {column.name!r} holds {extreme!r}, and the limit is {LARGEST:g} in size",

@@ -63,8 +63,6 @@ class Numeric:
         """The folded scores that hold all the mass."""
         low, high = self.warp.limits
         start, end = self.reach
-        if all(self.warp.mirrored):
-            return low, high
         return max(low, min(start, 2 * high - end)), min(high, max(end, 2 * low - start))
 
     @cached_property

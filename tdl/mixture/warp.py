@@ -69,12 +69,14 @@ class Warp:
     def folded(self, scores: Floats) -> Floats:
         """Each score reflected in the mirrors until it lies past none."""
         low, high = self.limits
-        if all(self.mirrored):
-            scores = high - np.abs((scores - low) % (2 * (high - low)) - (high - low))
-        elif self.mirrored[0]:
-            scores = low + np.abs(scores - low)
-        elif self.mirrored[1]:
-            scores = high - np.abs(high - scores)
+        # Only scores past a mirror are touched, so that a remote one costs no precision.
+        if self.mirrored[0]:
+            scores = np.maximum(scores, 2 * low - scores)
+        if self.mirrored[1]:
+            scores = np.minimum(scores, 2 * high - scores)
+        if all(self.mirrored) and (past := scores < low).any():
+            turned = high - np.abs((scores - low) % (2 * (high - low)) - (high - low))
+            scores = np.where(past, turned, scores)
         return scores
 
     def to_scores(self, values: Floats, side: Literal["left", "right"]) -> Floats:

@@ -196,3 +196,13 @@ def test_extreme_units(family, unit):
 def test_numbers_beyond_the_limits_are_refused(x, cause):
     with pytest.raises(tdl.InputError, match=cause):
         fit("kde", x=x)
+
+
+@pytest.mark.parametrize("family", ["sv_mixture", "kde"])
+@pytest.mark.parametrize("bounds", ["min=0, max=1e6", "min=-1e18, max=1e18", "min=-1e30"])
+def test_remote_bounds_change_nothing(family, bounds):
+    x = np.random.default_rng(9).normal(50, 1, 100)
+    density = fit(family, f"column x: real({bounds})", x=x)
+    queries = ["P(x > 50.5)", "mean(x)", "quantile(x, 0.9)"]
+    np.testing.assert_allclose(density.ask(queries), fit(family, x=x).ask(queries), atol=0.03)
+    assert density.sample(500, seed=0)["x"].std() == pytest.approx(1.05, abs=0.2)

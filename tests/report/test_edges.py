@@ -22,7 +22,7 @@ def test_worst_queries_are_short_and_hold_the_same_rows(touchstone):
 @pytest.mark.parametrize("shift", [0, 1.7e6])
 def test_a_written_halfspace_keeps_the_rows_on_its_edge(shift):
     rng = np.random.default_rng(1)
-    frame = pd.DataFrame(rng.integers(0, 4, (80, 2)) + [shift, 0], columns=["x", "y"])
+    frame = pd.DataFrame(rng.integers(0, 4, (80, 2)) + np.array([shift, 0]), columns=["x", "y"])
     spec = tdl.parse("model kde(bandwidth=0.5)\ntouchstone t = halfspaces")
     result = tdl.solve(spec, data=frame)
     for worst in result.report["touchstones"]["t"]["worst"]:
