@@ -14,7 +14,8 @@ from tdl.mixture.functions import BUDGET, Functions, summed
 from tdl.mixture.numeric import Numeric
 from tdl.threads import blocks, in_parallel
 
-_PAIRED = 2**16
+# The most rows, and cells, of `defect`. Sums of many columns are nearly Gaussian, and need few.
+_PAIRED, _PAIRED_CELLS = 2**16, 2**21
 # From this many thresholds to a direction, searching them beats comparing with each.
 _SEARCHED = 10
 
@@ -118,13 +119,14 @@ class Halfspaces(Functions):
         components = mixture.components
         if all(components.numeric(position).gaussian for position in self.positions):
             return np.zeros(len(self))
-        named = np.searchsorted(np.cumsum(mixture.weights)[:-1], clouds.picks(_PAIRED, 0))
-        uniforms = clouds.uniforms(len(self.positions), _PAIRED, 0)
+        rows = min(_PAIRED, _PAIRED_CELLS // len(self.positions))
+        named = np.searchsorted(np.cumsum(mixture.weights)[:-1], clouds.picks(rows, 0))
+        uniforms = clouds.uniforms(len(self.positions), rows, 0)
         pair = (components, components.twins(self.positions))
         own, theirs = in_parallel(
             lambda c: self.totals(c.rows(named, uniforms, self.positions), None), pair
         )
-        return np.asarray((own - theirs) / _PAIRED)
+        return np.asarray((own - theirs) / rows)
 
     def describe(self, index: int, columns: Sequence[Column]) -> str:
         direction = self.directions[index // self.per]
