@@ -26,7 +26,7 @@ def fit(spec, frame):
     return tdl.solve(tdl.parse(spec), data=frame).density
 
 
-def workload(frame, boxes=2000, halfspaces=1000):
+def workload(frame, boxes=4000, halfspaces=1000):
     queries = [BoxQueries.draw(frame, boxes), HalfspaceQueries.draw(frame, halfspaces)]
     return [(own, own.counted(frame.to_numpy())) for own in queries]
 

@@ -24,6 +24,11 @@ class Grain:
     mass: float
     weight: int
 
+    def finer(self, times: int) -> "Grain":
+        return Grain(
+            self.centre * times, self.width * times, self.mass * times, self.weight * times
+        )
+
     def width_codes(self, widths: Floats) -> Ints:
         return np.rint(np.log2(widths) * self.width).astype(np.int64)
 

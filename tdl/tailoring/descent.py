@@ -16,7 +16,7 @@ RATE, MOMENTUM_STEPS, MEMORY_STEPS = 0.04, 10, 100
 USUAL_STEPS = 1600
 # Shares of the descent at which components are fitted to the budget, and targets are corrected.
 RESIZE = (0.3, 0.65)
-REFRESH = (0.3, 0.65)
+REFRESH = (0.3, 0.65, 0.87)
 # Rounded parameters stay put, and those that still move make up for the rounding.
 FREEZE = (0.7, 0.8, 0.87, 0.92)
 # A step's batches are split the same way on any machine, so that its sums round alike.

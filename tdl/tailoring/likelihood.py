@@ -27,10 +27,16 @@ class Likelihood:
     def single(self) -> State:
         return self.improved(State.single(self._frame), 4)
 
-    def grown(self, state: State, count: int, steps: int) -> State:
-        """Doubled, with `steps` of EM each time, until there are `count` components."""
+    def grown(self, state: State, count: int, steps: int, narrowing: float = 1.0) -> State:
+        """Doubled, with `steps` of EM each time, until there are `count` components.
+
+        Narrowing the components before each step makes them share out the rows more as k-means
+        would, so that they can follow finer detail than the likelihood alone would give them.
+        """
         while len(state) < count:
-            state = self.improved(state.split(min(2 * len(state), count), self._rng), steps)
+            state = state.split(min(2 * len(state), count), self._rng)
+            for _ in range(steps):
+                state = self.improved(state.widened(narrowing), 1)
         return state
 
     def improved(self, state: State, steps: int) -> State:

@@ -23,15 +23,18 @@ KNEE = 3e-4
 
 
 class Pull(ABC):
-    """One term. Its `items` are visited `batch` at a time, in a new order each round."""
+    """One term. Its items are visited `batch` at a time, each `visits` times in a round."""
 
-    def __init__(self, items: int, batch: float, rng: np.random.Generator) -> None:
-        self.items, self.batch, self.rng = items, int(np.clip(round(batch), 1, items)), rng
+    def __init__(self, visits: Ints, batch: float, rng: np.random.Generator) -> None:
+        self._round, self.rng = np.repeat(np.arange(len(visits)), visits), rng
+        self.batch = int(np.clip(round(batch), 1, len(self._round)))
+        # How often, on average, a batch holds each item.
+        self.presence: Floats = visits * self.batch / len(self._round)
         self._queue: Ints = np.empty(0, np.int64)
 
     def next_batch(self) -> Ints:
         if len(self._queue) < self.batch:
-            self._queue = np.concatenate([self._queue, self.rng.permutation(self.items)])
+            self._queue = np.concatenate([self._queue, self.rng.permutation(self._round)])
         batch, self._queue = self._queue[: self.batch], self._queue[self.batch :]
         return batch
 
@@ -45,13 +48,13 @@ class Pull(ABC):
         """Add these items' part of the gradient, as `kernels.box_gradient` does."""
 
 
-def _shape(goal: Goal, share: float) -> Shape:
-    """For batches that hold `share` of the functions. An absolute loss is rounded at its corner."""
+def _shape(goal: Goal, presence: Floats | float) -> Shape:
+    """For functions with this `presence` in a batch. An absolute loss has a rounded corner."""
     knee = np.full(len(goal.targets), 0.5)
     if goal.power == 1:
         # Where a function weighs more than most, its error is expected to be smaller.
         knee = KNEE * np.minimum(1, np.sqrt(goal.scale.min() / goal.scale))
-    scale = goal.scale / share
+    scale = goal.scale / presence
     return Shape(
         goal.targets.astype(float), scale, knee, goal.epsilon, 1.0 if goal.power == 1 else np.inf
     )
@@ -61,8 +64,10 @@ class BoxPull(Pull):
     def __init__(
         self, frame: Frame, goal: Goal, boxes: Boxes, batch: float, rng: np.random.Generator
     ) -> None:
-        super().__init__(len(boxes), batch, rng)
-        self._layout, self._shape = box_layout(frame, boxes), _shape(goal, self.batch / self.items)
+        # A box that weighs more is visited more, which steadies the gradient of `relative`.
+        visits = np.rint(np.sqrt(np.minimum(goal.scale / goal.scale.min(), 1e3))).astype(int)
+        super().__init__(visits, batch, rng)
+        self._layout, self._shape = box_layout(frame, boxes), _shape(goal, self.presence)
 
     def add(
         self, state: State, natural: Floats, sharpness: Floats, batch: Ints, gradient: Floats
@@ -76,11 +81,9 @@ class RowPull(Pull):
     def __init__(
         self, frame: Frame, table: Table, coefficient: float, batch: float, rng: np.random.Generator
     ) -> None:
-        super().__init__(len(table.values), batch, rng)
+        super().__init__(np.ones(len(table.values), int), batch, rng)
         self._layout, none = row_layout(frame, table.values), np.empty(0)
-        self._shape = Shape(
-            none, coefficient * table.shares * self.items / self.batch, none, 0.0, 0.0
-        )
+        self._shape = Shape(none, coefficient * table.shares / self.presence, none, 0.0, 0.0)
 
     def add(
         self, state: State, natural: Floats, sharpness: Floats, batch: Ints, gradient: Floats
@@ -125,9 +128,9 @@ class HalfspacePull(Pull):
         batch: float,
         rng: np.random.Generator,
     ) -> None:
-        super().__init__(len(halfspaces.directions), batch / halfspaces.per, rng)
+        super().__init__(np.ones(len(halfspaces.directions), int), batch / halfspaces.per, rng)
         self._halfspaces, self._targets = halfspaces, goal.targets
-        self._shape = _shape(goal, self.batch / self.items)
+        self._shape = _shape(goal, self.presence[0])
         # float32 needs each column centred and scaled, and each direction of unit length.
         tables = np.array([twins.table(position) for position in halfspaces.positions])
         middle, unit = tables[:, Twins.ACROSS // 2, -6].T.copy()
@@ -193,7 +196,7 @@ class ScorePull(Pull):
     """
 
     def __init__(self, goal: Goal, rng: np.random.Generator) -> None:
-        super().__init__(1, 1, rng)
+        super().__init__(np.ones(1, int), 1, rng)
         self._functions, self._shape = goal.functions, _shape(goal, 1.0)
         self._values: Floats | None = None
 

@@ -1,13 +1,13 @@
 """The whole of tailoring: warps, a start by EM, and the descent."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from tdl.arrays import Floats
 from tdl.data.table import Table
-from tdl.mixture.grain import Grain
 from tdl.mixture.halfspaces import Halfspaces
 from tdl.problem.algebra import serial_blas
 from tdl.progress import announce
@@ -16,18 +16,20 @@ from tdl.tailoring.budget import Budget
 from tdl.tailoring.descent import USUAL_STEPS, descend
 from tdl.tailoring.likelihood import Likelihood
 from tdl.tailoring.pulls import Pull, RowPull, goal_pulls
-from tdl.tailoring.state import State
+from tdl.tailoring.state import Frame, State
 from tdl.tailoring.validation import Candidate, Validation
+from tdl.tailoring.warps import WarpFitter
 
-COARSE = Grain(centre=16, width=3, mass=2, weight=2**10)
-FINE = Grain(centre=512, width=128, mass=128, weight=2**16)
-# Squared errors that are worth a knot, for each column: ranges feel a column's detail, and sums
-# of columns hardly do.
-RANGE_TOLERANCE, SUM_TOLERANCE = 4e-10, 3e-7
+# The squared error that is worth a knot, for each column of the table. Ranges feel a column's
+# detail down to its sampling noise, so theirs is divided by the rows; sums hardly feel it.
+RANGE_TOLERANCE, SUM_TOLERANCE = 3e-6, 3e-6
 MOST_VALIDATED = 256
 GENEROSITY = 3
+# The widest component, in spacings between components.
+_OVERLAP = 3
 # How far the solver may raise a weight that was set on better evidence than its problem holds.
 _TRUST = 1.05
+_MOST_FREE = 900
 BATCH, ROWS, LEAST_STEPS = 512, 16, 400
 
 
@@ -42,13 +44,11 @@ class TailoredBasis(Basis):
 
 
 def run(task: Task, components: int | None, size: int | None) -> Basis:
-    grain = FINE if size is None else COARSE
-    # Constraints must still hold once the weights are rounded.
-    budget = Budget(task, replace(grain, weight=2**30) if task.constrained else grain, size)
+    budget = Budget.of(task, size)
     stack = not (task.goals or task.constrained or components or size)
     with serial_blas():
         if components or (size and task.goals):
-            state = _at_capacity(task, budget, components)
+            state, budget = _at_capacity(task, budget, components)
         elif task.goals:
             state = _generalising(task, budget)
         else:
@@ -56,8 +56,11 @@ def run(task: Task, components: int | None, size: int | None) -> Basis:
         mixture = budget.filled(state, components or 1, 0).mixture(budget.grain)
     rows = 2000 if task.goals else 20_000
     notes = ["the weights are optimal for these components, whose places are a local optimum"]
-    # Halfspaces enter the weights' problem in a form that is accurate only near these weights.
-    if capped := stack or (task.spare and any(_sums(task)) and not task.constrained):
+    # Halfspaces enter the weights' problem in a form that is accurate only near these weights. Free
+    # weights would also overfit a relative loss, or any loss with few functions to each weight.
+    uneven = any(np.ptp(goal.scale) for goal in task.goals)
+    delicate = any(_sums(task)) or uneven or len(mixture.weights) > _MOST_FREE
+    if capped := stack or (task.spare and delicate and not task.constrained):
         evidence = "cross-validation" if stack else "the descent"
         notes.append(f"each weight is capped at {_TRUST} times the one that {evidence} gave")
     if "nll" in task.terms and task.table.rows > rows:
@@ -74,37 +77,48 @@ def run(task: Task, components: int | None, size: int | None) -> Basis:
     )
 
 
-def _at_capacity(task: Task, budget: Budget, components: int | None) -> State:
+def _at_capacity(task: Task, budget: Budget, components: int | None) -> tuple[State, Budget]:
     """As close to the table as the given number of components, or of bytes, allows."""
     table, rng = task.table, task.rng
-    sums = all(_sums(task))
-    close = len(table.columns) * (SUM_TOLERANCE if sums else RANGE_TOLERANCE)
-    frame = budget.frame(close if task.goals and budget.size else None)
+    sums = bool(task.goals) and all(_sums(task))
+
+    def tolerance(warp: WarpFitter) -> float:
+        if sums:
+            # Halfspaces have a closed form where the warps are straight.
+            return math.inf if warp.light else SUM_TOLERANCE * len(table.columns)
+        close = RANGE_TOLERANCE * len(table.columns) / min(table.rows, 100_000)
+        return close if task.goals and budget.size else warp.noise
+
+    frame = budget.frame(tolerance)
     most = components or min(budget.most, len(table.values))
     count = components or min(most, budget.estimate(frame))
+    budget = budget.refined(frame, count)
+    if any(_sums(task)) and not all(warp.straight for warp in frame.warps.values()):
+        # A twin is true to a component only where the warp hardly bends across it.
+        frame = Frame(frame.columns, frame.warps, _OVERLAP * count ** (-1 / len(frame.columns)))
     announce("starting from the likelihood")
     rows = 4000 + 4 * count if task.goals else 50_000
     likelihood = Likelihood(frame, table.take(sample_rows(table, rows, rng)), rng)
-    state = likelihood.grown(
-        likelihood.single(), count, int(np.clip(1000 / count, 4 if task.goals else 15, 30))
-    )
     if not task.goals:
-        return likelihood.improved(state, 60)
+        return likelihood.improved(likelihood.grown(likelihood.single(), count, 20), 60), budget
+    state = likelihood.grown(likelihood.single(), count, int(np.clip(1000 / count, 4, 30)), 0.7)
+    state = state.widened(1.3)
+    state.confine()
     if not (budget.size or task.constrained):
         state = state.restrained(table.rows)
     # Steps on few components are cheap, so there are more of them, and larger.
     ease = 200 / count if len(table.values) > 5000 else 1
     steps = int(USUAL_STEPS * np.clip(ease, 1, 2.5))
     pulls = _pulls(task, state, int(BATCH * max(1 + sums, min(ease, 3))))
-    return descend(
-        state, pulls, steps, budget.grain, lambda s: budget.filled(s, components or 1, most)
-    )
+    # A little room is left, so that no component need be dropped once they have settled.
+    resize = partial(budget.filled, least=components or 1, most=most, spare=0.008)
+    return descend(state, pulls, steps, budget.grain, resize), budget
 
 
 def _generalising(task: Task, budget: Budget) -> State:
     """With about as many components as held-out rows support, and none narrower than they do."""
     table, rng = task.table, task.rng
-    sample, frame = table.take(sample_rows(table, 8000, rng)), budget.frame()
+    sample, frame = table.take(sample_rows(table, 8000, rng)), budget.frame(lambda warp: warp.noise)
     validation, most = Validation(sample, 600, 8, rng), min(MOST_VALIDATED, table.rows)
     state = max(
         validation.ladder(frame, max(1, most // GENEROSITY), 1), key=validation.score
@@ -120,7 +134,7 @@ def _likeliest(task: Task, budget: Budget, stack: bool) -> State:
     table, rng = task.table, task.rng
     sample = table.take(sample_rows(table, 40_000, rng))
     validation, candidates = Validation(sample, 2000 + len(sample.values) // 8, 20, rng), []
-    for frame in (budget.frame(math.inf), budget.frame()):
+    for frame in (budget.frame(lambda warp: math.inf), budget.frame(lambda warp: warp.noise)):
         most = min(MOST_VALIDATED, 1 + table.rows // 4, budget.estimate(frame))
         ladder = list(validation.ladder(frame, most, 2))
         candidates += [validation.stacked(ladder)] if stack else ladder

@@ -26,7 +26,9 @@ class Frame:
     among the widths. Each column of categories, and each with gaps, has a run of `states`.
     """
 
-    def __init__(self, columns: Sequence[Column], warps: dict[int, Warp]) -> None:
+    def __init__(
+        self, columns: Sequence[Column], warps: dict[int, Warp], widest: float = WIDEST
+    ) -> None:
         self.columns, self.warps = columns, warps
         self.slot = {position: slot for slot, position in enumerate(warps)}
         self.states: dict[int, slice] = {}
@@ -49,7 +51,7 @@ class Frame:
             -1, 1
         )
         self.narrowest = np.where(paired, 0, np.log(NARROWEST)).astype(np.float32)
-        self.widest = np.where(paired, 0, np.log(WIDEST)).astype(np.float32)
+        self.widest = np.where(paired, 0, np.log(min(widest, WIDEST))).astype(np.float32)
 
     def summed(self, by_state: Floats) -> Floats:
         """Each state's row replaced by the sum over its column's states."""
@@ -80,6 +82,11 @@ class State:
     def heaviest(self, count: int) -> "State":
         kept = np.argsort(-self.table[0])[:count]
         return replace(self, table=np.ascontiguousarray(self.table[:, kept]))
+
+    def widened(self, by: float) -> "State":
+        table = self.table.copy()
+        table[self.frame.widths] += np.log(by)
+        return replace(self, table=table)
 
     def restrained(self, rows: int) -> "State":
         """With floors that keep a component from closing in on the few rows that it stands for."""

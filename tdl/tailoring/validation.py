@@ -1,7 +1,7 @@
 """Choosing the number of components, and the warps, by the likelihood of held-out rows."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import logsumexp, softmax
@@ -83,10 +83,7 @@ class Validation:
         return Candidate([state], logsumexp(logs, axis=1, b=shares / shares.sum()))
 
     def _widened(self, candidate: Candidate, by: float) -> Candidate:
-        states = [replace(state, table=state.table.copy()) for state in candidate.states]
-        for state in states:
-            state.table[state.frame.widths] += np.log(by)
-        return self._scored(states)
+        return self._scored([state.widened(by) for state in candidate.states])
 
     def _scored(self, states: Sequence[State]) -> Candidate:
         pairs = zip(states, self._tests, strict=True)

@@ -34,6 +34,11 @@ class WarpFitter:
         """
         return float(0.15 / self._table.rows * 0.03**self._points.tied)
 
+    @property
+    def light(self) -> bool:
+        """Whether the column has no long tail, so that a straight warp would serve."""
+        return bool(np.abs(self._line().to_scores(self._points.values, "right")).max() < 5)
+
     def fit(self, tolerance: float) -> Warp:
         """Knots are added until no stretch between two has a squared error over `tolerance`.
 
