@@ -14,8 +14,7 @@ def tailor(task: Task, components: int | None, size: int | None) -> Basis:
 def check_budget(task: Task, size: int) -> None:
     """Refuse a `size` that cannot hold even one component."""
     from tdl.tailoring.budget import Budget
-    from tdl.tailoring.stages import COARSE
     from tdl.tailoring.state import State
 
-    budget = Budget(task, COARSE, size)
-    budget.filled(State.single(budget.frame()), 1, 0)
+    budget = Budget.of(task, size)
+    budget.filled(State.single(budget.frame(lambda fitter: fitter.noise)), 1, 0)

@@ -11,7 +11,7 @@ from tdl.mixture.clauses import Ranges
 from tdl.mixture.numeric import cell_scores, score_intervals
 from tdl.mixture.warp import unfold
 from tdl.tailoring.kernels import Layout
-from tdl.tailoring.state import WIDEST, Frame
+from tdl.tailoring.state import FARTHEST, WIDEST, Frame
 
 # A row's cell that spans less than this in scores is taken as a point.
 _POINT = 0.01
@@ -55,6 +55,9 @@ def row_layout(frame: Frame, values: Floats) -> Layout:
         gaps = np.isnan(cells)
         if column.numeric:
             start, end, _ = cell_scores(column, frame.warps[position], np.where(gaps, 0, cells))
+            # A row beyond every centre's reach pulls as one at the edge of that reach does.
+            excess = np.maximum(start - FARTHEST, 0) + np.minimum(end + FARTHEST, 0)
+            start, end = start - excess, end - excess
             points = ~gaps & (end - start < _POINT)
             start, end = np.where(gaps, 0, start), np.where(gaps, 0, end)
             runs.append(_numeric(frame, position, rows, start, end, points, gaps))

@@ -1,6 +1,7 @@
 """Fitting a column's warp, so that its latent scores are close to one standard Gaussian."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -15,12 +16,16 @@ from tdl.tailoring.staircase import staircase
 # Scores of a half-Gaussian, and of a uniform, are stretched to a spread of about 1.
 _HALF, _FLAT = 1.6, 3.5
 _POLISHES = 3
+# A bound so many ranges beyond the rows shapes nothing, and is put where no mass reaches.
+_REMOTE, _UNREACHED = 3, np.array([12.0, 24.0, 25.0])
 
 
 class WarpFitter:
     """The warps of one numeric column, at any tolerance."""
 
     def __init__(self, table: Table, position: int) -> None:
+        self._declared = table.columns[position]
+        table = _without_remote_bounds(table, position)
         self._table, self._position, self._column = table, position, table.columns[position]
         self._points = staircase(table, position)
         # Scores need be no finer than a small part of the sampling noise.
@@ -40,6 +45,14 @@ class WarpFitter:
         return bool(np.abs(self._line().to_scores(self._points.values, "right")).max() < 5)
 
     def fit(self, tolerance: float) -> Warp:
+        """The warp that suits the rows, carried on to any remote bounds."""
+        warp, declared, near = self._fitted(tolerance), self._declared, self._column
+        for way, bound, used in ((-1, declared.low, near.low), (1, declared.high, near.high)):
+            if bound != used:
+                warp = _extended(warp, way, bound)
+        return warp
+
+    def _fitted(self, tolerance: float) -> Warp:
         """Knots are added until no stretch between two has a squared error over `tolerance`.
 
         The error is that of asin(sqrt(share)), whose sampling noise is the same everywhere,
@@ -128,6 +141,29 @@ class WarpFitter:
             return np.asarray(np.clip(scores / _FLAT + 0.5, 0, 1))
         shares = 2 * ndtr(scores / _HALF) - low if low or high else ndtr(scores)
         return np.asarray(np.clip(shares, 0, 1))
+
+
+def _without_remote_bounds(table: Table, position: int) -> Table:
+    column, cells = table.columns[position], table.values[:, position]
+    least, most = np.fmin.reduce(cells), np.fmax.reduce(cells)
+    if column.step or not least < most:
+        return table
+    room, columns = _REMOTE * (most - least), list(table.columns)
+    low = column.low if column.low > least - room else -math.inf
+    high = column.high if column.high < most + room else math.inf
+    columns[position] = replace(column, low=low, high=high)
+    return replace(table, columns=tuple(columns))
+
+
+def _extended(warp: Warp, way: int, bound: float) -> Warp:
+    """Straight on downwards (-1) or upwards (1), and then to a mirror on the bound."""
+    scores, values = warp.scores[::way], warp.values[::way]
+    slope = (values[-1] - values[-2]) / (scores[-1] - scores[-2])
+    rises = way * min(slope, abs(bound - values[-1]) / _UNREACHED[-1]) * _UNREACHED[:-1]
+    scores = np.r_[scores, scores[-1] + way * _UNREACHED][::way]
+    values = np.r_[values, values[-1] + rises, bound][::way]
+    mirrored = (warp.mirrored[0] or way < 0, warp.mirrored[1] or way > 0)
+    return Warp(scores.copy(), values.copy(), mirrored, warp.smooth)
 
 
 def _shortened(values: Floats, exact: Bools) -> Floats:

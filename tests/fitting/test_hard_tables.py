@@ -198,7 +198,7 @@ def test_numbers_beyond_the_limits_are_refused(x, cause):
         fit("kde", x=x)
 
 
-@pytest.mark.parametrize("family", ["sv_mixture", "kde"])
+@mixed_families
 @pytest.mark.parametrize("bounds", ["min=0, max=1e6", "min=-1e18, max=1e18", "min=-1e30"])
 def test_remote_bounds_change_nothing(family, bounds):
     x = np.random.default_rng(9).normal(50, 1, 100)
@@ -206,3 +206,12 @@ def test_remote_bounds_change_nothing(family, bounds):
     queries = ["P(x > 50.5)", "mean(x)", "quantile(x, 0.9)"]
     np.testing.assert_allclose(density.ask(queries), fit(family, x=x).ask(queries), atol=0.03)
     assert density.sample(500, seed=0)["x"].std() == pytest.approx(1.05, abs=0.2)
+
+
+@mixed_families
+@pytest.mark.parametrize("spec", ["", "minimize nll"])
+def test_an_outlier_beside_gaussian_rows(family, spec):
+    a, b = np.random.default_rng(3).standard_normal((2, 60))
+    density = fit(family, spec, a=a, b=np.r_[-1e6, b[1:]])
+    found = density.ask(["P(a between -4 and 4)", "P(b between -4 and 4)"])
+    np.testing.assert_allclose(found, [1, 59 / 60], atol=0.02)
