@@ -9,12 +9,14 @@ from tdl.errors import PluginError, SpecError
 from tdl.fitting.drawing import Drawn, stream
 from tdl.fitting.fact_bands import FactBands
 from tdl.fitting.plan import Plan
-from tdl.mixture.functions import Functions
+from tdl.mixture.functions import BUDGET, Functions
 from tdl.mixture.halfspaces import Halfspaces
 from tdl.problem.problem import Band, Likelihood, Loss, Problem, Quadratic
 from tdl.registry.contracts import Basis
 
 MOST_ENTRIES = 500_000_000
+# With fewer points than this for each component, integrating is noisier than the twins are.
+_LEAST_POINTS = 8192
 
 
 def check_size(functions: int, components: int) -> None:
@@ -62,8 +64,9 @@ def compile_problem(
 
 
 def _expectations(functions: Functions, basis: Basis) -> Floats:
-    """Near a warm start, halfspaces are their twins' closed form, shifted to be right there."""
-    if basis.warm and isinstance(functions, Halfspaces):
+    """Near a warm start, many halfspaces are their twins' form, shifted to be right there."""
+    many = len(functions) * len(basis.components) * _LEAST_POINTS > BUDGET
+    if basis.warm and many and isinstance(functions, Halfspaces):
         matrix = basis.per_variable(functions.of_twins)
         matrix += functions.defect(basis.mixture(basis.start))[:, None]
         return matrix

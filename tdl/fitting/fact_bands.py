@@ -64,7 +64,8 @@ class FactBands:
         for fact, start in zip(known, self._starts[self._condition], strict=True):
             if not start > NEGLIGIBLE:
                 message = "this fact's condition has no mass in the sample, so it cannot be met"
-                raise SpecError(message, fact.fact.span)
+                hint = "on a real column, condition on a range and not on one value"
+                raise SpecError(message, fact.fact.span, hint)
         self._shares = [i for i, fact in enumerate(known) if not isinstance(fact.subject, Form)]
         joint = [
             formulas.every(cast(Formula, known[i].subject), known[i].condition)

@@ -13,7 +13,7 @@ from tdl.fitting.compiling import compile_problem
 from tdl.fitting.conflicts import explain
 from tdl.fitting.drawing import Drawn, draw_all, stream
 from tdl.fitting.plan import Plan, make_plan, placed
-from tdl.fitting.terms import Abs
+from tdl.fitting.terms import Abs, Squared
 from tdl.mixture import storage
 from tdl.mixture.about import About, histograms
 from tdl.mixture.components import Mixture
@@ -45,15 +45,30 @@ class Fit:
 
 
 def fit(plan: Plan, drawn: Mapping[str, Drawn], backend: Backend) -> Fit:
-    basis = _build(plan, drawn)
+    """If components that move cannot meet the constraints, they move again, for those alone.
+
+    A conflict is reported on components that do not depend on the tolerances, so that the
+    advised widening is sure to work.
+    """
     try:
-        return _solved(plan, drawn, basis, backend)
-    except InfeasibleError:
-        if plan.known and plan.family.counts(plan.table)[1]:
-            with suppress(InfeasibleError):
-                return _solved(plan, drawn, _corrected(plan, drawn, backend), backend)
-        # Only the first components stay the same once the tolerances are widened as advised.
-        raise
+        return _solved(plan, drawn, _build(plan, drawn), backend)
+    except InfeasibleError as error:
+        if not plan.family.counts(plan.table)[1]:
+            raise
+        conflict = error
+    if plan.constraints:
+        losses = tuple((1.0, Squared(name)) for name in plan.constraints)
+        closest = _build(
+            replace(plan, losses=losses, terms={}, constraints={}), drawn, constrained=True
+        )
+        try:
+            return _solved(plan, drawn, closest, backend)
+        except InfeasibleError as error:
+            conflict = error
+    if plan.known:
+        with suppress(InfeasibleError):
+            return _solved(plan, drawn, _corrected(plan, drawn, backend), backend)
+    raise conflict
 
 
 def _corrected(plan: Plan, drawn: Mapping[str, Drawn], backend: Backend) -> Basis:
@@ -106,7 +121,7 @@ def saved_size(plan: Plan, mixture: Mixture) -> int:
     return len(storage.to_bytes(mixture, _about(plan)))
 
 
-def _build(plan: Plan, drawn: Mapping[str, Drawn]) -> Basis:
+def _build(plan: Plan, drawn: Mapping[str, Drawn], constrained: bool = False) -> Basis:
     announce("placing components")
     task = Task(
         plan.table,
@@ -115,7 +130,7 @@ def _build(plan: Plan, drawn: Mapping[str, Drawn]) -> Basis:
         plan.terms,
         facts=bool(plan.known),
         sharp=any(known.certain for known in plan.known),
-        constrained=bool(plan.known or plan.constraints),
+        constrained=constrained or bool(plan.known or plan.constraints),
         spare=any(drawn[loss.touchstone].spare for _, loss in plan.losses),
         measure=partial(saved_size, plan),
     )

@@ -8,7 +8,7 @@ import numpy as np
 from tdl.asking.binding import Binder, Form
 from tdl.data.facts import read_facts
 from tdl.data.table import Table
-from tdl.errors import SpecError
+from tdl.errors import InfeasibleError, SpecError
 from tdl.language.checker import check_fact
 from tdl.language.diagnostics import check_each
 from tdl.language.parser import parse_query
@@ -18,6 +18,8 @@ from tdl.mixture import formulas
 from tdl.mixture.formulas import Formula, Gap
 
 MOST_FACTS = 5000
+# Standard deviations from the rows, past which a fact is too far to measure a conflict.
+_REMOTE = 1e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +72,9 @@ def _bind(fact: Fact, binder: Binder, table: Table, population: float | None) ->
         sample = sample[~np.isnan(sample)]
         unit = (float(sample.std()) if len(sample) else 0.0) or 1.0
         condition = formulas.every(condition, event)
+        if len(sample) and abs(fact.value - sample[0]) - cast(float, fact.epsilon) > _REMOTE * unit:
+            message = f"infeasible: {fact.value:g} lies far beyond every row"
+            raise InfeasibleError(message, fact.span, "check the units of this fact")
     else:
         subject = event = binder.event(query.subject)
         unit = cast(float, population) if query.kind == "count" else 1.0

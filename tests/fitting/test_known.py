@@ -203,3 +203,8 @@ def test_a_few_components_move_to_where_the_facts_are():
         "known quantile(a, 0.9) = 3\nknown P(c = u) = 0.1"
     ).density
     np.testing.assert_allclose(density.ask(["P(a < 3)", "P(c = u)"]), [0.9, 0.1], atol=1e-5)
+
+
+@pytest.mark.parametrize("value", ["500", "1e5", "1e300"])
+def test_a_mean_far_beyond_the_rows_is_infeasible(survey, value):
+    assert "mean(age)" in str(conflict(f"known mean(age) = {value}", survey))

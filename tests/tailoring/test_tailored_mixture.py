@@ -1,5 +1,7 @@
 """What moving the components achieves."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -78,6 +80,17 @@ def test_components_move_to_meet_a_constraint(rows):
     fit = solve(spec, rows).fit
     drawn = fit.drawn["t"].train
     assert np.abs(drawn.functions.integrate(fit.mixture)[0] - drawn.targets).max() <= 0.002 + 1e-7
+
+
+def test_the_advised_epsilon_works_and_holds_for_halfspaces(rows):
+    spec = "touchstone t = halfspaces(count=80)\nmodel tailored_mixture(components=4)\nsubject to t"
+    with pytest.raises(tdl.InfeasibleError) as raised:
+        solve(f"{spec} within 0.0001", rows[:500])
+    advised = float(re.search(r"works is ([\d.]+)", str(raised.value))[1])
+    fit = solve(f"{spec} within {advised}", rows[:500]).fit
+    drawn = fit.drawn["t"].train
+    values, errors = drawn.functions.integrate(fit.mixture)
+    assert (np.abs(values - drawn.targets) <= advised + 3 * errors).all()
 
 
 def test_a_small_smooth_table_is_not_overfitted():
