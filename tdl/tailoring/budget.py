@@ -47,9 +47,9 @@ class Budget:
         fitters = {p: WarpFitter(table, p) for p, c in enumerate(table.columns) if c.numeric}
 
         def at(slack: float) -> Frame:
-            return Frame(
-                table.columns, {p: f.fit(slack * tolerance(f)) for p, f in fitters.items()}
-            )
+            tails = self.size is None
+            warps = {p: each.fit(slack * tolerance(each), tails) for p, each in fitters.items()}
+            return Frame(table.columns, warps)
 
         if self.size is None:
             return at(1.0)

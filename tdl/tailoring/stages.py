@@ -10,6 +10,7 @@ from tdl.arrays import Floats
 from tdl.data.table import Table
 from tdl.mixture.halfspaces import Halfspaces
 from tdl.problem.algebra import serial_blas
+from tdl.problem.problem import Matrix
 from tdl.progress import announce
 from tdl.registry.contracts import Basis, Task, sample_rows
 from tdl.tailoring.budget import Budget
@@ -17,7 +18,7 @@ from tdl.tailoring.descent import USUAL_STEPS, descend
 from tdl.tailoring.likelihood import Likelihood
 from tdl.tailoring.pulls import Pull, RowPull, goal_pulls
 from tdl.tailoring.state import Frame, State
-from tdl.tailoring.validation import Candidate, Validation
+from tdl.tailoring.validation import GUARDS, Candidate, Validation
 from tdl.tailoring.warps import WarpFitter
 
 # The squared error that is worth a knot, for each column of the table. Ranges feel a column's
@@ -65,16 +66,28 @@ def run(task: Task, components: int | None, size: int | None) -> Basis:
         notes.append(f"each weight is capped at {_TRUST} times the one that {evidence} gave")
     if "nll" in task.terms and task.table.rows > rows:
         notes.append(f"the weights' nll is over {rows:,} of the {task.table.rows:,} rows")
+    start, spread = _guarded(mixture.weights) if stack else (mixture.weights, None)
     return TailoredBasis(
         mixture.components,
-        mixture.weights,
-        cap=_TRUST * mixture.weights if capped else None,
+        start,
+        cap=_TRUST * start if capped else None,
+        spread=spread,
         grain=budget.grain,
         size=size,
         warm=True,
         notes=tuple(notes),
         rows=rows,
     )
+
+
+def _guarded(weights: Floats) -> tuple[Floats, Matrix]:
+    """Variables that each carry the guards' share, which the rows alone would take away."""
+    from scipy import sparse
+
+    guards, rest = weights[:GUARDS], weights[GUARDS:]
+    carried = sparse.csr_array(np.outer(guards, np.ones(len(rest))))
+    spread = sparse.vstack([carried, sparse.eye_array(len(rest)) * rest.sum()])
+    return rest / rest.sum(), sparse.csr_array(spread)
 
 
 def _at_capacity(task: Task, budget: Budget, components: int | None) -> tuple[State, Budget]:
@@ -135,7 +148,8 @@ def _likeliest(task: Task, budget: Budget, stack: bool) -> State:
     sample = table.take(sample_rows(table, 40_000, rng))
     validation, candidates = Validation(sample, 2000 + len(sample.values) // 8, 20, rng), []
     for frame in (budget.frame(lambda warp: math.inf), budget.frame(lambda warp: warp.noise)):
-        most = min(MOST_VALIDATED, 1 + table.rows // 4, budget.estimate(frame))
+        most = MOST_VALIDATED * (2 if table.rows <= 10_000 else 1)
+        most = min(most, 1 + table.rows // 4, budget.estimate(frame))
         ladder = list(validation.ladder(frame, most, 2))
         candidates += [validation.stacked(ladder)] if stack else ladder
 

@@ -14,7 +14,10 @@ from tdl.tailoring.likelihood import Likelihood
 from tdl.tailoring.state import Frame, State
 
 FOLDS = 5
-_WIDENING, _TAIL_WIDENING = 1.3, 2.0
+_WIDENING = 1.3
+# Widenings of the single Gaussian, and the rows' worth of weight that each keeps.
+_TAILS, _TAIL_ROWS = (2.0, 6.0), np.array([1.0, 0.1])
+GUARDS = len(_TAILS)
 _LEAST_SHARE = 0.06
 
 
@@ -62,23 +65,24 @@ class Validation:
     def stacked(self, ladder: Sequence[Candidate]) -> Candidate:
         """One mixture of every fold's fits, plain and widened, in the shares that validate best.
 
-        Averaging fits smooths away much of their noise. A wide Gaussian keeps one row's share,
-        for values beyond any that were seen.
+        Averaging fits smooths away much of their noise. The first `GUARDS` components are wide,
+        and keep a little weight for values beyond any that were seen.
         """
-        members = [self._widened(ladder[0], _TAIL_WIDENING), *ladder]
+        members = [*(self._widened(ladder[0], by) for by in _TAILS), *ladder]
         members += [self._widened(member, _WIDENING) for member in ladder[-4:]]
         logs = np.column_stack([member.logs for member in members])
         densities, shares = softmax(logs, axis=1), np.ones(len(members))
         for step in range(200):
             shares *= self._shares / (densities @ shares + 1e-300) @ densities
             if step == 150:
-                shares[1:] *= shares[1:] >= min(_LEAST_SHARE, shares[1:].max())
-        shares[0] = max(shares[0], 1 / (len(logs) + 1))
+                shares[GUARDS:] *= shares[GUARDS:] >= min(_LEAST_SHARE, shares[GUARDS:].max())
+        shares[:GUARDS] = np.maximum(shares[:GUARDS], _TAIL_ROWS / (len(logs) + 1))
         tables = []
-        for member, share in zip(members, shares, strict=True):
-            for state in member.states if share else ():
+        for place, (member, share) in enumerate(zip(members, shares, strict=True)):
+            states = member.states[:1] if place < GUARDS else member.states
+            for state in states if share else ():
                 tables.append(state.table.copy())
-                tables[-1][0] = np.log(state.natural()[0] * share)
+                tables[-1][0] = np.log(state.natural()[0] * share / len(states))
         state = State(ladder[0].states[0].frame, np.hstack(tables))
         return Candidate([state], logsumexp(logs, axis=1, b=shares / shares.sum()))
 

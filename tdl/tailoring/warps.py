@@ -44,9 +44,16 @@ class WarpFitter:
         """Whether the column has no long tail, so that a straight warp would serve."""
         return bool(np.abs(self._line().to_scores(self._points.values, "right")).max() < 5)
 
-    def fit(self, tolerance: float) -> Warp:
-        """The warp that suits the rows, carried on to any remote bounds."""
+    def fit(self, tolerance: float, tails: bool = False) -> Warp:
+        """The warp that suits the rows, carried on to any remote bounds.
+
+        With `tails`, an open end runs on at least as steeply as the straight warp would, so that
+        rows which happen to crowd that end do not make values beyond them all but impossible.
+        """
         warp, declared, near = self._fitted(tolerance), self._declared, self._column
+        for way, bound in ((-1, near.low), (1, near.high)):
+            if tails and warp.smooth and math.isinf(bound):
+                warp = _steepened(warp, way, float(np.diff(self._line().values)[0]))
         for way, bound, used in ((-1, declared.low, near.low), (1, declared.high, near.high)):
             if bound != used:
                 warp = _extended(warp, way, bound)
@@ -153,6 +160,15 @@ def _without_remote_bounds(table: Table, position: int) -> Table:
     high = column.high if column.high < most + room else math.inf
     columns[position] = replace(column, low=low, high=high)
     return replace(table, columns=tuple(columns))
+
+
+def _steepened(warp: Warp, way: int, slope: float) -> Warp:
+    """With a last stretch of this slope downwards (-1) or upwards (1), if its own is gentler."""
+    scores, values = warp.scores[::way], warp.values[::way]
+    if (values[-1] - values[-2]) / (scores[-1] - scores[-2]) >= slope:
+        return warp
+    scores, values = np.r_[scores, scores[-1] + way], np.r_[values, values[-1] + way * slope]
+    return replace(warp, scores=scores[::way].copy(), values=values[::way].copy())
 
 
 def _extended(warp: Warp, way: int, bound: float) -> Warp:

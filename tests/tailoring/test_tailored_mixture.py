@@ -121,3 +121,9 @@ def test_a_warp_makes_its_column_gaussian_and_leaves_a_gaussian_alone():
     scores = skewed.fit(skewed.noise).to_scores(columns["skewed"], "right")
     np.testing.assert_allclose(np.quantile(scores, [0.023, 0.5, 0.841]), [-2, 0, 1], atol=0.06)
     assert plain.fit(plain.noise).straight
+
+
+@pytest.mark.parametrize(("spec", "least"), [("", -400), ("minimize nll", -25)])
+def test_rows_that_crowd_an_end_leave_room_beyond_it(spec, least):
+    crowded = np.random.default_rng(0).beta(3, 0.5, 500) - 0.5
+    assert solve(spec, crowded).density.logpdf([0.5 + 4 * crowded.std()])[0] > least
