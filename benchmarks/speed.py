@@ -193,7 +193,7 @@ def asking(folder, options):
 
     def count():
         return [
-            database.sql(f"select count(*) from flights where {c}").fetchone()[0]
+            database.execute(f"select count(*) from flights where {c}").fetchone()[0]
             for c in conditions
         ]
 

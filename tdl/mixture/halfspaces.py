@@ -119,7 +119,8 @@ class Halfspaces(Functions):
         components = mixture.components
         if all(components.numeric(position).gaussian for position in self.positions):
             return np.zeros(len(self))
-        rows = min(_PAIRED, _PAIRED_CELLS // len(self.positions))
+        # Few components cannot follow the table closely, so a rougher estimate serves them.
+        rows = min(_PAIRED, _PAIRED_CELLS // len(self.positions), 256 * max(len(components), 64))
         named = np.searchsorted(np.cumsum(mixture.weights)[:-1], clouds.picks(rows, 0))
         uniforms = clouds.uniforms(len(self.positions), rows, 0)
         pair = (components, components.twins(self.positions))
