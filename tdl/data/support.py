@@ -107,7 +107,7 @@ def _misfit(values: Floats, step: float, origin: float) -> float:
 
 def _noise(values: Floats) -> float:
     """How far rounding alone can move a value: 0.1 + 0.2 is not quite 0.3."""
-    return 4 * float(np.spacing(np.abs(values).max()))
+    return 4 * float(np.spacing(min(np.abs(values).max(), 1e300)))
 
 
 def _stepped(name: str, tally: Tally) -> Column | None:

@@ -73,11 +73,11 @@ def test_units_do_not_matter(family, scale, shift, tmp_path):
 def test_declared_bounds(family):
     density = fit(family, "column u: real(min=0, max=1)", u=U)
     assert density.ask("P(u < 0 or u > 1)") == 0
-    np.testing.assert_allclose(density.cdf([-0.1, 0, 1, 1.1]), [0, 0, 1, 1], atol=1e-12)
     np.testing.assert_allclose(density.pdf([0, 0.005, 0.5, 0.995, 1]), 1, atol=0.2)
     assert density.sample(2000, seed=0)["u"].between(0, 1).all()
     with pytest.warns(tdl.TdlWarning):
         assert not density.pdf([-0.001, 1.001]).any()
+        np.testing.assert_allclose(density.cdf([-0.1, 0, 1, 1.1]), [0, 0, 1, 1], atol=1e-12)
 
 
 @every_family

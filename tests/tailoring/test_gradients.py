@@ -108,5 +108,5 @@ def test_the_score_function_gradient_is_right_on_average(table, state):
     )
     exact = gradient_of(state, state.natural(), list(goal_pulls(state.frame, [goal], 10, rng)))
     pull = ScorePull(goal, rng)
-    found = np.mean([gradient_of(state, state.natural(), [pull]) for _ in range(150)], axis=0)
+    found = np.mean([gradient_of(state, state.natural(), [pull]) for _ in range(1500)], axis=0)
     assert_close(found / 10, exact, 0.05)

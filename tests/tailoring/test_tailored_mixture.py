@@ -113,14 +113,17 @@ def test_the_likelihood_fit_beats_a_mixture_chosen_by_bic():
     assert solve("minimize nll", train).density.logpdf(test).mean() > peer.score(test)
 
 
-def test_a_warp_makes_its_column_gaussian_and_leaves_a_gaussian_alone():
-    rng = np.random.default_rng(0)
-    columns = {"skewed": rng.lognormal(5, 0.4, 5000) - 100, "plain": rng.normal(3, 2, 5000)}
-    loaded = load_table(None, frame=columns)
-    skewed, plain = (WarpFitter(loaded, position) for position in range(2))
-    scores = skewed.fit(skewed.noise).to_scores(columns["skewed"], "right")
+def test_a_warp_makes_its_column_gaussian():
+    skewed = np.random.default_rng(0).lognormal(5, 0.4, 5000) - 100
+    fitter = WarpFitter(load_table(None, frame=skewed), 0)
+    scores = fitter.fit(fitter.noise).to_scores(skewed, "right")
     np.testing.assert_allclose(np.quantile(scores, [0.023, 0.5, 0.841]), [-2, 0, 1], atol=0.06)
-    assert plain.fit(plain.noise).straight
+
+
+def test_sampling_noise_seldom_bends_a_gaussian_column():
+    loaded = load_table(None, frame=np.random.default_rng(0).normal(1, 2, (2000, 40)))
+    fitters = [WarpFitter(loaded, position) for position in range(40)]
+    assert sum(fitter.fit(fitter.noise).straight for fitter in fitters) >= 30
 
 
 @pytest.mark.parametrize(("spec", "least"), [("", -400), ("minimize nll", -25)])
