@@ -16,9 +16,14 @@ def factorise(matrix: Floats) -> Callable[[Floats], Floats]:
     for shift in (1e-15, 1e-13, 1e-11, 1e-8, 1e-5, 1e-2):
         np.fill_diagonal(matrix, diagonal * (1 + shift))
         # The transpose is the same matrix in the memory order that LAPACK wants.
-        factor, failed = dpotrf(matrix.T, lower=True, clean=False)
+        factor, failed = dpotrf(np.asarray(matrix.T, float), lower=True, clean=False)
         if not failed:
             break
     else:
         raise SolverError("the quadratic term is not positive semidefinite")
-    return lambda right: np.asarray(dtrsv(factor, dtrsv(factor, right, lower=1), lower=1, trans=1))
+
+    def solve(right: Floats) -> Floats:
+        half = dtrsv(factor, np.asarray(right, float), lower=1)
+        return np.asarray(dtrsv(factor, half, lower=1, trans=1))
+
+    return solve

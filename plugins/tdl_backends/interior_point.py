@@ -202,7 +202,7 @@ class _Path:
             right[capped] -= (wanted[rooms] + dual[rooms] * overflow) / primal[rooms]
             # A constant only moves the multiplier of sum(w) = 1, and would cost digits.
             level = right @ weights - forces @ values
-            step, moved = solve(right - level, forces, 1 - weights.sum())
+            step, moved = solve(right - level, forces, 1 - float(weights.sum()))
             change = (self.signs * moved[self.rows] + shift) / softness
             primal_step, dual_step = np.empty(len(primal)), np.empty(len(primal))
             dual_step[slacks], dual_step[excesses] = change, -change[self.paid]

@@ -36,7 +36,7 @@ def draw_pair(
         if cells.discrete:
             _name_cells(axis, cells, slanted=axis is axes.xaxis)
         limit(*((-0.5, len(cells) - 0.5) if cells.discrete else cells.edges[[0, -1]]))
-    if (unseen := 1 - masses.sum()) > 5e-3:
+    if (unseen := 1 - float(masses.sum())) > 5e-3:
         remark(axes, [f"{percent(unseen)} missing or outside"])
 
 

@@ -122,7 +122,7 @@ def _stems(axes: Axes, atoms: Floats, masses: Floats) -> None:
     twin = axes.twinx()
     twin.vlines(atoms, 0, masses, color=ATOM, lw=1.6)
     twin.plot(atoms, masses, "o", color=ATOM, ms=4.5)
-    twin.set_ylim(0, max(1.15 * masses.max(), 0.1))
+    twin.set_ylim(0, max(1.15 * float(masses.max()), 0.1))
     twin.yaxis.set_major_formatter(_as_percent)
     twin.locator_params(axis="y", nbins=4)
     twin.tick_params(colors=ATOM, labelsize=9)

@@ -117,8 +117,8 @@ class _Steadiness:
         """After a step. `misfit` is the part of the gap that the rows' multipliers cause."""
         intervals, values = whole.terms.intervals, assessment.values
         multipliers, unit = current.answer.multipliers, max(abs(current.objective), whole.floor)
-        misfit = intervals.costs(values).sum() + intervals.conjugate(multipliers)
-        misfit -= multipliers @ values
+        misfit = float(intervals.costs(values).sum()) + intervals.conjugate(multipliers)
+        misfit -= float(multipliers @ values)
         rose, self._objective = assessment.objective > self._objective, assessment.objective
         self.sample *= 3 if rose and current.gap > 0.1 else 1
         self._caution = 3 * self._caution if rose else max(1.0, self._caution / 2)

@@ -44,7 +44,9 @@ def paper_bounds(fit: Fit, train: Measured | None, epsilon: float) -> dict[str, 
             "functions": math.sqrt(9 / (2 * count) * math.log(4 / RISK)),
         }
         # Equations 4 and 5, with Q of Corollary 14.
-        needed = max(64 * capacity * volumes.max() ** 2, 72 * math.log(4 / RISK)) / epsilon**2
+        needed = (
+            max(float(64 * capacity * volumes.max() ** 2), 72 * math.log(4 / RISK)) / epsilon**2
+        )
     if not np.isfinite([needed, parts["complexity"]]).all():
         return {"theorem_15": None, "theorem_11": None, "reason": "the volumes are too large"}
     rows = 8 / epsilon**2 * (math.log(4 / RISK) + math.log(needed))
