@@ -65,13 +65,11 @@ class Budget:
 
     def refined(self, frame: Frame, count: int) -> "Budget":
         """With a finer grain, if `count` components would leave bytes unspent."""
+        if self.size is None:
+            return self
         spare = self._room(frame) / count - self._each(frame)
         bits = 8 * spare / (2 * len(frame.warps) + len(frame.run) + 1)
-        return (
-            replace(self, grain=self.grain.finer(2 ** int(np.clip(bits, 0, 4))))
-            if self.size
-            else self
-        )
+        return replace(self, grain=self.grain.finer(2 ** int(np.clip(bits, 0, 4))))
 
     def _room(self, frame: Frame) -> float:
         return math.inf if self.size is None else self.size - self._used(State.single(frame))

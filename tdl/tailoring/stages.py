@@ -115,9 +115,9 @@ def _at_capacity(task: Task, budget: Budget, components: int | None) -> tuple[St
     if not task.goals:
         return likelihood.improved(likelihood.grown(likelihood.single(), count, 20), 60), budget
     # Many components are there to follow detail, so they start narrow.
-    narrowing, passes = 0.7 if count > 100 else 1.0, int(np.clip(1000 / count, 4, 30))
-    state = likelihood.grown(likelihood.single(), count, passes, narrowing)
-    state = state.widened(1.3 if narrowing < 1 else 1.0)
+    narrowing, widening = (0.7, 1.3) if count > 100 else (1.0, 1.0)
+    passes = int(np.clip(1000 / count, 4, 30))
+    state = likelihood.grown(likelihood.single(), count, passes, narrowing).widened(widening)
     state.confine()
     if not (budget.size or task.constrained):
         state = state.restrained(table.rows)
