@@ -10,8 +10,8 @@ from paper_specs import varied
 from scipy.stats import norm
 
 import tdl
-from tdl.data.sources import MarronWand
 from tdl.fitting.drawing import stream
+from tdl.table.sources import MarronWand
 
 # The paper's Table 1, as printed: (hyperkernel, KDE).
 PUBLISHED = {

@@ -16,7 +16,7 @@ from paper_output import save
 from paper_specs import ROOT
 from threadpoolctl import threadpool_limits
 
-from tdl.data.marron_wand import DENSITIES
+from tdl.table.marron_wand import DENSITIES
 
 
 @dataclass(frozen=True)

@@ -17,10 +17,10 @@ from scipy.stats import norm
 
 import tdl
 from tdl.api import standard_form
+from tdl.convex.algebra import flushed
+from tdl.convex.simplex import repair
+from tdl.convex.whole import assemble
 from tdl.fitting.compiling import compile_problem
-from tdl.problem.algebra import flushed
-from tdl.problem.simplex import repair
-from tdl.problem.whole import assemble
 
 GAP = 1e-6
 LIMIT = 60.0

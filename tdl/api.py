@@ -1,11 +1,12 @@
 """Everything that a plugin imports from tdl."""
 
 from tdl.arrays import Bools, Floats, Ints
-from tdl.asking.binding import Binder
-from tdl.data.columns import Column
-from tdl.data.scales import location_and_scale
-from tdl.data.spikes import spiking_steps
-from tdl.data.table import Table
+from tdl.convex.algebra import dense, gram, serial_blas
+from tdl.convex.backend import ALL_TERMS, QP_TERMS, Backend, ProblemTerm
+from tdl.convex.problem import Quadratic
+from tdl.convex.restricted import Answer, Restricted, reduced_costs
+from tdl.convex.simplex import repair, tilt
+from tdl.convex.standard_form import StandardForm, standard_form
 from tdl.errors import (
     DataError,
     InfeasibleError,
@@ -18,27 +19,21 @@ from tdl.errors import (
     TdlError,
     TdlWarning,
 )
+from tdl.events.binding import Binder
+from tdl.events.boxes import Boxes
+from tdl.events.events import Events
+from tdl.events.functions import Functions
+from tdl.events.halfspaces import Halfspaces
 from tdl.language.diagnostics import check_each
 from tdl.language.files import read_lines
 from tdl.language.parser import parse_event
-from tdl.mixture.boxes import Boxes
-from tdl.mixture.categorical import Categorical
-from tdl.mixture.clauses import Choices, Clauses, Ranges
-from tdl.mixture.components import Components, Factor, Mixture
-from tdl.mixture.events import Events
-from tdl.mixture.functions import Functions
-from tdl.mixture.halfspaces import Halfspaces
-from tdl.mixture.numeric import Numeric
-from tdl.mixture.warp import Warp
+from tdl.model.categorical import Categorical
+from tdl.model.clauses import Choices, Clauses, Ranges
+from tdl.model.components import Components, Factor, Mixture
+from tdl.model.numeric import Numeric
+from tdl.model.warp import Warp
 from tdl.options import ByteSize, ColumnName, option
-from tdl.problem.algebra import dense, gram, serial_blas
-from tdl.problem.backend import ALL_TERMS, QP_TERMS, Backend, ProblemTerm
-from tdl.problem.problem import Quadratic
-from tdl.problem.restricted import Answer, Restricted, reduced_costs
-from tdl.problem.simplex import repair, tilt
-from tdl.problem.standard_form import StandardForm, standard_form
-from tdl.progress import announce
-from tdl.registry.contracts import (
+from tdl.plugin.contracts import (
     LIKELIHOOD_ENTRIES,
     MOST_FUNCTIONS,
     Basis,
@@ -49,7 +44,12 @@ from tdl.registry.contracts import (
     locate,
     sample_rows,
 )
-from tdl.registry.hooks import hookimpl
+from tdl.plugin.hooks import hookimpl
+from tdl.progress import announce
+from tdl.schema.columns import Column
+from tdl.table.scales import location_and_scale
+from tdl.table.spikes import spiking_steps
+from tdl.table.table import Table
 from tdl.tailoring import check_budget, tailor
 from tdl.threads import blocks, in_parallel
 

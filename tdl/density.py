@@ -11,15 +11,17 @@ from typing import Any, overload
 import numpy as np
 
 from tdl.arrays import Floats
-from tdl.asking.answers import answer
-from tdl.asking.view import View
-from tdl.data.columns import Column
 from tdl.errors import InputError, ModelFileError, QueryError, TdlWarning
-from tdl.mixture import formulas, normal, storage
-from tdl.mixture.about import MOST_GIVEN, About
-from tdl.mixture.components import Mixture
-from tdl.mixture.conditioning import Restriction
+from tdl.events import formulas
+from tdl.events.conditioning import Conditioned
+from tdl.format import storage
+from tdl.format.about import MOST_GIVEN, About
+from tdl.model import normal
+from tdl.model.components import Mixture
 from tdl.output import write_atomically
+from tdl.query.answers import answer
+from tdl.query.view import View
+from tdl.schema.columns import Column
 from tdl.threads import blocks
 
 _SAMPLE_CELLS = 2_000_000
@@ -82,7 +84,7 @@ class Density:
         return self.logpdf_encoded(self._encode(rows))
 
     def logpdf_encoded(self, values: Floats) -> Floats:
-        """`logpdf` of rows that `tdl.data.encoding` has already encoded."""
+        """`logpdf` of rows that `tdl.table.encoding` has already encoded."""
         return self.view.log_density(self._widened(values))
 
     def pdf(self, rows: Any) -> Floats:
@@ -95,7 +97,7 @@ class Density:
 
     def sample(self, count: int = 1, seed: int | None = None, given: str | None = None) -> Any:
         """A pandas DataFrame of independent rows, in random order."""
-        from tdl.data.writing import decode
+        from tdl.io.writing import decode
 
         batches = (self.given(given) if given else self).sample_encoded(count, seed)
         lines = [np.empty((len(self.columns), 0)), *(batch.T for batch in batches)]
@@ -105,7 +107,7 @@ class Density:
         """The same rows, encoded, in batches of bounded size."""
         if not all(isinstance(x, int | np.integer) and x >= 0 for x in (count, seed or 0)):
             raise InputError("the number of rows and the seed must be whole, and not negative")
-        within = Restriction(self.view.mixture, self.view.condition)
+        within = Conditioned(self.view.mixture, self.view.condition)
         rng = np.random.default_rng(seed)
         normal.worth_compiling(count * len(self.view.mixture.columns) / 4)
         for part in blocks(count, _SAMPLE_CELLS // len(self.view.mixture.columns)):
@@ -170,7 +172,7 @@ class Density:
         return f"<p>{html.escape(repr(self)[1:-1])}</p>{table}"
 
     def _encode(self, rows: Any) -> Floats:
-        from tdl.data.encoding import encode
+        from tdl.table.encoding import encode
 
         values, notes = encode(rows, self.columns)
         for note in notes:

@@ -4,8 +4,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from tdl.data.declared import TYPES
-from tdl.data.sources import SOURCES
 from tdl.errors import SpecError
 from tdl.fitting.terms import TERMS
 from tdl.language.catalog import Catalog
@@ -14,7 +12,9 @@ from tdl.language.diagnostics import SpecErrors
 from tdl.language.files import read_text
 from tdl.language.limits import MOST_CHARACTERS
 from tdl.language.spec import Spec
-from tdl.registry.loading import registry
+from tdl.plugin.loading import registry
+from tdl.schema.declared import TYPES
+from tdl.table.sources import SOURCES
 
 
 def parse(text: str, *, source: str = "<spec>", folder: str | PathLike[str] | None = None) -> Spec:

@@ -13,11 +13,11 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from tdl.arrays import Floats
-from tdl.data.names import find_name, numbered_names
+from tdl.convex.backend import Backend
 from tdl.language.quoting import quote_name, quote_value
 from tdl.language.spec import Spec
 from tdl.parsing import parse
-from tdl.problem.backend import Backend
+from tdl.schema.names import find_name, numbered_names
 from tdl.solving import DEFAULT_BACKEND, solve
 
 _TAILORED = "tailored_mixture"

@@ -10,6 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from tdl.convex.backend import Backend
 from tdl.density import Density
 from tdl.fitting.drawing import Counted, draw_all
 from tdl.fitting.fit import Fit, fit
@@ -18,7 +19,6 @@ from tdl.fitting.tuning import Tuning, tune
 from tdl.language.spec import Call, Spec
 from tdl.output import write_atomically
 from tdl.parsing import parse_backend, read_spec
-from tdl.problem.backend import Backend
 from tdl.report.summary import summarise, unasked_classes
 from tdl.report.terminal import report_text
 
@@ -110,6 +110,6 @@ def input_files(spec: Spec) -> list[Path]:
 def _cluster(scheduler: str | None) -> Any:
     if scheduler is None:
         return nullcontext()
-    from tdl.data.cluster import connect
+    from tdl.table.cluster import connect
 
     return connect(scheduler)

@@ -10,18 +10,18 @@ from unittest import mock
 import numpy as np
 from hypothesis import strategies as st
 
-from tdl.data.columns import Column
 from tdl.density import Density
-from tdl.mixture import normal
-from tdl.mixture.about import About
-from tdl.mixture.categorical import Categorical
-from tdl.mixture.components import Components, Mixture
-from tdl.mixture.grain import Grain
-from tdl.mixture.numeric import Numeric
-from tdl.mixture.warp import Warp
+from tdl.format.about import About
+from tdl.model import normal
+from tdl.model.categorical import Categorical
+from tdl.model.components import Components, Mixture
+from tdl.model.numeric import Numeric
+from tdl.model.quantizer import Quantizer
+from tdl.model.warp import Warp
+from tdl.schema.columns import Column
 
 POPULATION = 1000.0
-GRAIN = Grain(centre=16, width=3, mass=2, weight=1024)
+GRAIN = Quantizer(centre=16, width=3, mass=2, weight=1024)
 _SCORES = [-2.0, -0.75, 0.0, 0.5, 2.0]
 
 
@@ -68,12 +68,12 @@ def factor(kind, name, count, gaps, rng):
     return Categorical(column, GRAIN.masses(codes - codes.min(axis=0)), index)
 
 
-def mixture(*kinds, count=3, gaps=(), seed=0, grain=None):
+def mixture(*kinds, count=3, gaps=(), seed=0, quantizer=None):
     """Columns x0, x1, ... of the named kinds; those whose positions are in `gaps` have gaps."""
     rng = np.random.default_rng(seed)
     factors = tuple(factor(kind, f"x{p}", count, p in gaps, rng) for p, kind in enumerate(kinds))
     weights = 0.2 + rng.random(count)
-    return Mixture(Components(factors), weights / weights.sum(), grain).compact()
+    return Mixture(Components(factors), weights / weights.sum(), quantizer).compact()
 
 
 def density(mixture):
@@ -87,7 +87,7 @@ def mixtures(kinds=KINDS, least=1, most=3):
         count=st.integers(1, 5),
         gaps=st.sets(st.integers(0, most)),
         seed=st.integers(0, 99),
-        grain=st.sampled_from([None, GRAIN]),
+        quantizer=st.sampled_from([None, GRAIN]),
     )
 
 

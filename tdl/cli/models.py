@@ -60,8 +60,8 @@ def _query_lines(file: str) -> list[tuple[int, str]]:
 @table_options
 def score(model: Path, table: Path, **options: Any) -> None:
     """Print the log density of each row of a table, as CSV."""
-    from tdl.data.columns import Column
-    from tdl.data.encoding import encode_file
+    from tdl.schema.columns import Column
+    from tdl.table.encoding import encode_file
 
     density = tdl.load(model)
     batches = encode_file(table_file(table, options), density.columns)
@@ -107,9 +107,9 @@ def plot(
     **options: Any,
 ) -> None:
     """Draw one column, two columns, or a grid of all."""
-    from tdl.data.encoding import encode_file
     from tdl.output import write_atomically
     from tdl.plotting import FORMATS, figure, rendered, thinned
+    from tdl.table.encoding import encode_file
 
     check_outputs([output], [model, *filter(None, [data])])
     if (kind := output.suffix[1:].lower() or "png") not in FORMATS:

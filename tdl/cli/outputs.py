@@ -23,7 +23,7 @@ def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path]) -> None:
 
 
 def _files(path: Path) -> list[Path]:
-    from tdl.data.files import expand
+    from tdl.io.files import expand
 
     # Whoever reads a missing input says so, with its place in the spec.
     with suppress(InputError, OSError):

@@ -10,7 +10,7 @@ from tdl.cli.streams import json_flag, say, say_json, stray_output_diverted
 from tdl.report.printing import aligned
 
 if TYPE_CHECKING:
-    from tdl.registry.loading import Entry
+    from tdl.plugin.loading import Entry
 
 _HEADINGS = {"touchstone": "Touchstone classes", "family": "Model families", "backend": "Backends"}
 
@@ -19,7 +19,7 @@ _HEADINGS = {"touchstone": "Touchstone classes", "family": "Model families", "ba
 @json_flag
 def plugins(as_json: bool) -> None:
     """List the touchstone classes, model families and backends, with their options."""
-    from tdl.registry.loading import registry
+    from tdl.plugin.loading import registry
 
     with stray_output_diverted():
         offered = [_described(entry) for entry in registry().entries]

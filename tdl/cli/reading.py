@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 if TYPE_CHECKING:
-    from tdl.data.sources import TableFile
+    from tdl.io.table_file import TableFile
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -39,7 +39,7 @@ def given_options(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def table_file(path: Path, options: Mapping[str, Any]) -> "TableFile":
-    from tdl.data.sources import TableFile
+    from tdl.io.table_file import TableFile
     from tdl.language.catalog import instantiate
     from tdl.language.spec import Call
 

@@ -14,7 +14,7 @@ from tdl.report.printing import plain, printable_lines
 
 if TYPE_CHECKING:
     from tdl.arrays import Floats
-    from tdl.data.columns import Column
+    from tdl.schema.columns import Column
 
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
 
@@ -30,7 +30,7 @@ def say_json(value: Any) -> None:
 
 def say_csv(values: "Floats", columns: "Sequence[Column]", header: bool) -> None:
     """Labels are written exactly to a file or a pipe, and made harmless on a terminal."""
-    from tdl.data.writing import write_csv
+    from tdl.io.writing import write_csv
 
     if sys.stdout.isatty():
         write_csv(text := StringIO(), values, columns, header)

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from tdl.arrays import Floats
+from tdl.convex.problem import Band, Likelihood, Loss, Problem, Quadratic
 from tdl.errors import PluginError, SpecError
+from tdl.events.functions import BUDGET, Functions
+from tdl.events.halfspaces import Halfspaces
 from tdl.fitting.drawing import Drawn, stream
 from tdl.fitting.fact_bands import FactBands
 from tdl.fitting.plan import Plan
-from tdl.mixture.functions import BUDGET, Functions
-from tdl.mixture.halfspaces import Halfspaces
-from tdl.problem.problem import Band, Likelihood, Loss, Problem, Quadratic
-from tdl.registry.contracts import Basis
+from tdl.plugin.contracts import Basis
 
 MOST_ENTRIES = 500_000_000
 # With fewer points than this for each component, integrating is noisier than the twins are.
@@ -67,7 +67,7 @@ def _expectations(functions: Functions, basis: Basis) -> Floats:
     """Near a warm start, many halfspaces are their twins' form, shifted to be right there."""
     many = len(functions) * len(basis.components) * _LEAST_POINTS > BUDGET
     if basis.warm and many and isinstance(functions, Halfspaces):
-        matrix = basis.per_variable(functions.of_twins)
+        matrix = basis.per_variable(functions.gaussian_expectations)
         matrix += functions.defect(basis.mixture(basis.start))[:, None]
         return matrix
     return basis.per_variable(functions.expectations)

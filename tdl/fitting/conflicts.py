@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from tdl.convex.backend import Backend
+from tdl.convex.feasibility import Widening, least_widening
+from tdl.convex.problem import Band, Problem
 from tdl.errors import InfeasibleError, Span
 from tdl.fitting.fact_bands import FactBands
 from tdl.fitting.plan import Plan
-from tdl.problem.backend import Backend
-from tdl.problem.feasibility import Widening, least_widening
-from tdl.problem.problem import Band, Problem
 
 _SHOWN = 12
 _MOST_TRIED = 16

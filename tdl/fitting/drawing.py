@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from tdl.arrays import Floats
-from tdl.data.table import Table
 from tdl.errors import PluginError, SpecError
+from tdl.events.boxes import Boxes
+from tdl.events.functions import Functions
+from tdl.events.halfspaces import Halfspaces
 from tdl.fitting.plan import Plan, placed
-from tdl.mixture.boxes import Boxes
-from tdl.mixture.functions import Functions
-from tdl.mixture.halfspaces import Halfspaces
+from tdl.plugin.contracts import MOST_FUNCTIONS, DrawnTouchstone, Family, Touchstone
 from tdl.progress import announce
-from tdl.registry.contracts import MOST_FUNCTIONS, DrawnTouchstone, Family, Touchstone
+from tdl.table.table import Table
 
 FRESH_COUNT = 2000
 UNASKED_COUNT = 500

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from tdl.mixture import formulas
-from tdl.mixture.events import Events
-from tdl.mixture.formulas import Formula
-from tdl.problem.problem import Matrix
-from tdl.registry.contracts import Basis
+from tdl.convex.problem import Matrix
+from tdl.events import formulas
+from tdl.events.events import Events
+from tdl.events.formulas import Formula
+from tdl.plugin.contracts import Basis
 from tdl.threads import blocks, in_parallel
 
 NEGLIGIBLE = 1e-9

@@ -7,17 +7,17 @@ from typing import cast
 import numpy as np
 
 from tdl.arrays import Floats
-from tdl.asking.binding import Binder, Form
+from tdl.convex.problem import Band, Matrix
 from tdl.errors import SpecError
+from tdl.events import formulas, moments
+from tdl.events.binding import Binder, Form
+from tdl.events.expansion import as_boxes, expand
+from tdl.events.formulas import Formula
+from tdl.events.functions import Functions
 from tdl.fitting.event_matrix import NEGLIGIBLE, event_matrix
 from tdl.fitting.known import Known
-from tdl.mixture import formulas, moments
-from tdl.mixture.components import Components
-from tdl.mixture.expansion import as_boxes, expand
-from tdl.mixture.formulas import Formula
-from tdl.mixture.functions import Functions
-from tdl.problem.problem import Band, Matrix
-from tdl.registry.contracts import Basis
+from tdl.model.components import Components
+from tdl.plugin.contracts import Basis
 
 # A condition keeps at least this share of the mass that it starts with.
 KEPT_SHARE = 0.01

@@ -8,23 +8,23 @@ from functools import partial
 
 import numpy as np
 
+from tdl.convex.backend import Backend
+from tdl.convex.feasibility import BandConflictError
+from tdl.convex.solve import Solution, solve
+from tdl.convex.working_set import TooManyWeightsError
 from tdl.errors import InfeasibleError, PluginError
+from tdl.events.conditioning import Conditioned
+from tdl.events.formulas import ALWAYS
 from tdl.fitting.compiling import compile_problem
 from tdl.fitting.conflicts import explain
 from tdl.fitting.drawing import Drawn, draw_all, stream
 from tdl.fitting.plan import Plan, make_plan, placed
 from tdl.fitting.terms import Abs, Squared
-from tdl.mixture import storage
-from tdl.mixture.about import About, histograms
-from tdl.mixture.components import Mixture
-from tdl.mixture.conditioning import Restriction
-from tdl.mixture.formulas import ALWAYS
-from tdl.problem.backend import Backend
-from tdl.problem.feasibility import BandConflictError
-from tdl.problem.solve import Solution, solve
-from tdl.problem.working_set import TooManyWeightsError
+from tdl.format import storage
+from tdl.format.about import About, histograms
+from tdl.model.components import Mixture
+from tdl.plugin.contracts import Basis, Goal, Task
 from tdl.progress import announce
-from tdl.registry.contracts import Basis, Goal, Task
 
 # Components move as if a `subject to` were this share of its epsilon, with a loss this steep.
 _MARGIN, _STEEPNESS = 0.7, 30.0
@@ -75,7 +75,7 @@ def _corrected(plan: Plan, drawn: Mapping[str, Drawn], backend: Backend) -> Basi
     """Components that have moved to suit rows drawn from the default fit to the facts."""
     spec = replace(plan.spec, model=None, touchstones={}, objective=(), constraints=())
     reweighted = fit(make_plan(spec, plan.table), {}, backend).mixture
-    rows = Restriction(reweighted, ALWAYS).sample(_CORRECTED_ROWS, stream(spec.seed, "corrected"))
+    rows = Conditioned(reweighted, ALWAYS).sample(_CORRECTED_ROWS, stream(spec.seed, "corrected"))
     table = replace(plan.table, values=rows, weights=None, total=len(rows), scan=None)
     moved = replace(plan, table=table)
     kept = {name: drawn[name] for name in plan.constraints}

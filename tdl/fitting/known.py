@@ -5,17 +5,17 @@ from typing import cast
 
 import numpy as np
 
-from tdl.asking.binding import Binder, Form
-from tdl.data.facts import read_facts
-from tdl.data.table import Table
 from tdl.errors import InfeasibleError, SpecError
+from tdl.events import formulas
+from tdl.events.binding import Binder, Form
+from tdl.events.formulas import Formula, Gap
+from tdl.fitting.fact_files import read_facts
 from tdl.language.checker import check_fact
 from tdl.language.diagnostics import check_each
 from tdl.language.parser import parse_query
 from tdl.language.queries import Linear
 from tdl.language.spec import Fact, Spec
-from tdl.mixture import formulas
-from tdl.mixture.formulas import Formula, Gap
+from tdl.table.table import Table
 
 MOST_FACTS = 5000
 # Standard deviations from the rows, past which a fact is too far to measure a conflict.

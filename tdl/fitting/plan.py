@@ -5,18 +5,18 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any, cast
 
-from tdl.data.declared import TYPES
-from tdl.data.loading import load_table
-from tdl.data.scales import check_magnitudes
-from tdl.data.sources import SOURCES
-from tdl.data.table import Table
 from tdl.errors import InputError, Span, SpecError
 from tdl.fitting.known import Known, read_known
 from tdl.fitting.terms import TERMS, Abs, Term
 from tdl.language.catalog import Catalog
 from tdl.language.spec import Call, Spec
-from tdl.registry.contracts import Family, Touchstone
-from tdl.registry.loading import registry
+from tdl.plugin.contracts import Family, Touchstone
+from tdl.plugin.loading import registry
+from tdl.schema.declared import TYPES
+from tdl.table.loading import load_table
+from tdl.table.scales import check_magnitudes
+from tdl.table.sources import SOURCES
+from tdl.table.table import Table
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,9 +6,9 @@ from typing import ClassVar, Literal, TypeAlias
 import numpy as np
 
 from tdl.arrays import Floats
-from tdl.mixture.functions import Functions
+from tdl.events.functions import Functions
 from tdl.options import option
-from tdl.registry.contracts import Goal
+from tdl.plugin.contracts import Goal
 
 
 @dataclass(frozen=True)

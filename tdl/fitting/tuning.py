@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from tdl.arrays import Ints
-from tdl.data.table import Table
+from tdl.convex.algebra import serial_blas
+from tdl.convex.backend import Backend
 from tdl.errors import InfeasibleError, SolverError, SpecError, TdlError
 from tdl.fitting.drawing import draw_all, stream
 from tdl.fitting.fit import fit
 from tdl.fitting.plan import make_plan
 from tdl.language.spec import Spec
-from tdl.mixture.scoring import log_density
-from tdl.problem.algebra import serial_blas
-from tdl.problem.backend import Backend
+from tdl.model.scoring import log_density
+from tdl.plugin.contracts import sample_rows
 from tdl.progress import announce
-from tdl.registry.contracts import sample_rows
+from tdl.table.table import Table
 from tdl.threads import blocks, cores, in_parallel
 
 FOLDS = 5
@@ -61,7 +61,7 @@ def tune(spec: Spec, table: Table, backend: Backend, client: Any = None) -> tupl
 
 def _each(work: Callable[[Any], Any], jobs: list[Any], client: Any) -> list[Any]:
     if client is not None:
-        from tdl.data.cluster import on_workers
+        from tdl.table.cluster import on_workers
 
         announce("tuning on the cluster")
         return list(on_workers(client, partial(_numbered, work), jobs))

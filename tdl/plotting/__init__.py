@@ -6,14 +6,14 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from tdl.arrays import Floats
-from tdl.asking.view import View
 from tdl.errors import QueryError
-from tdl.mixture import formulas
-from tdl.mixture.about import About
+from tdl.events import formulas
+from tdl.format.about import About
 from tdl.plotting.cells import Cells, cells_of
 from tdl.plotting.pairs import draw_pair
 from tdl.plotting.singles import draw_single
 from tdl.plotting.style import FORMATS, Picture, label, new_axes, rendered
+from tdl.query.view import View
 
 __all__ = ["FORMATS", "figure", "rendered", "thinned"]
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tdl.arrays import Floats, Ints
-from tdl.asking.view import View
-from tdl.data.columns import Column, spell
-from tdl.mixture import formulas
-from tdl.mixture.clauses import Choices, Clauses, Ranges
-from tdl.mixture.conditioning import Restriction
-from tdl.mixture.formulas import Formula, InRange, InSet
+from tdl.events import formulas
+from tdl.events.conditioning import Conditioned
+from tdl.events.formulas import Formula, InRange, InSet
+from tdl.model.clauses import Choices, Clauses, Ranges
+from tdl.query.view import View
+from tdl.schema.columns import Column, spell
 from tdl.threads import blocks
 
 _BINS = 240
@@ -90,7 +90,7 @@ class Cells:
 
 def cells_of(view: View, positions: Sequence[int]) -> list[Cells]:
     """Cells that span nearly all of each column's mass, but not its far outliers."""
-    sample = Restriction(view.mixture, view.condition).sample(_SAMPLED, np.random.default_rng(0))
+    sample = Conditioned(view.mixture, view.condition).sample(_SAMPLED, np.random.default_rng(0))
     found = []
     for position in positions:
         column, values = view.mixture.columns[position], sample[:, position]
@@ -154,7 +154,7 @@ def joint_masses(view: View, first: Cells, second: Cells) -> Floats:
         return masses
     from scipy.ndimage import gaussian_filter
 
-    within = Restriction(view.mixture, view.condition)
+    within = Conditioned(view.mixture, view.condition)
     cloud = np.concatenate(within.replicates([first.position, second.position]))
     across, up = first.index(cloud), second.index(cloud)
     inside = (across >= 0) & (up >= 0)

@@ -6,9 +6,9 @@ from matplotlib.axis import Axis
 from matplotlib.patches import Patch
 
 from tdl.arrays import Floats
-from tdl.asking.view import View
 from tdl.plotting.cells import Cells, joint_masses
 from tdl.plotting.style import INK, MODEL, SHADES, label, percent, remark
+from tdl.query.view import View
 
 # The shares of the mass that the contours enclose.
 _ENCLOSED = np.array([0.99, 0.95, 0.8, 0.5, 0.25])

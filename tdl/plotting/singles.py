@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from tdl.arrays import Floats
-from tdl.asking.view import View
-from tdl.mixture.about import About
-from tdl.mixture.formulas import Gap, InRange
+from tdl.events.formulas import Gap, InRange
+from tdl.format.about import About
 from tdl.plotting.cells import Cells
 from tdl.plotting.style import ATOM, INK, MODEL, ROWS, label, percent, remark
+from tdl.query.view import View
 
 _LABELLED_ATOMS = 3
 

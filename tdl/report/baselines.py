@@ -8,16 +8,16 @@ import numpy as np
 from scipy.special import ndtri
 
 from tdl.arrays import Floats
-from tdl.data.columns import Column
-from tdl.data.scales import location_and_scale
-from tdl.data.table import Table
 from tdl.fitting.drawing import Counted
-from tdl.mixture.categorical import Categorical
-from tdl.mixture.components import Components, Factor, Mixture
-from tdl.mixture.numeric import Numeric
-from tdl.mixture.warp import Warp
-from tdl.registry.contracts import sample_rows
+from tdl.model.categorical import Categorical
+from tdl.model.components import Components, Factor, Mixture
+from tdl.model.numeric import Numeric
+from tdl.model.warp import Warp
+from tdl.plugin.contracts import sample_rows
 from tdl.report.measuring import measure
+from tdl.schema.columns import Column
+from tdl.table.scales import location_and_scale
+from tdl.table.table import Table
 
 BYTES_PER_NUMBER = 4
 _MOST_BINS = 1000

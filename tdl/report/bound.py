@@ -10,12 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from tdl.arrays import Floats
-from tdl.data.table import Table
+from tdl.events.functions import Functions
+from tdl.events.halfspaces import Halfspaces
 from tdl.fitting.plan import Plan
-from tdl.mixture.functions import Functions
-from tdl.mixture.halfspaces import Halfspaces
-from tdl.registry.contracts import DrawnTouchstone, Touchstone
+from tdl.plugin.contracts import DrawnTouchstone, Touchstone
 from tdl.report.measuring import Measured
+from tdl.table.table import Table
 
 RISK = 0.05
 # How far a column's spread in the rows may be from its true spread, as a factor.

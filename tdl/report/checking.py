@@ -7,10 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
-from tdl.data.files import open_files
-from tdl.data.names import find_name
-from tdl.data.sources import TableFile
-from tdl.data.table import Table
 from tdl.errors import InputError, Span, SpecError
 from tdl.fitting.compiling import check_size
 from tdl.fitting.drawing import draw, stream
@@ -18,14 +14,18 @@ from tdl.fitting.fact_bands import FactBands
 from tdl.fitting.fit import saved_size
 from tdl.fitting.known import read_known
 from tdl.fitting.plan import Plan, make_plan, placed, table_of
+from tdl.io.files import open_files
+from tdl.io.table_file import TableFile
 from tdl.language.diagnostics import SpecErrors, spec_errors
 from tdl.language.files import read_text
 from tdl.language.limits import MOST_CHARACTERS
 from tdl.language.spec import Spec
 from tdl.parsing import parse, read_spec
-from tdl.registry.contracts import Task
+from tdl.plugin.contracts import Task
 from tdl.report.summary import describe_plan
+from tdl.schema.names import find_name
 from tdl.solving import reading
+from tdl.table.table import Table
 
 _MOST_REPAIRS = 5
 

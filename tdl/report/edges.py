@@ -7,12 +7,12 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 import numpy as np
 
 from tdl.arrays import Floats
-from tdl.data.scales import location_and_scale
-from tdl.data.table import Table
-from tdl.mixture.boxes import Boxes
-from tdl.mixture.clauses import Ranges
-from tdl.mixture.functions import Functions
-from tdl.mixture.halfspaces import Halfspaces
+from tdl.events.boxes import Boxes
+from tdl.events.functions import Functions
+from tdl.events.halfspaces import Halfspaces
+from tdl.model.clauses import Ranges
+from tdl.table.scales import location_and_scale
+from tdl.table.table import Table
 
 # How far an edge may move, in standard deviations.
 _SLACK = 1e-4

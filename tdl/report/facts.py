@@ -8,14 +8,14 @@ from typing import Any, cast
 import numpy as np
 
 from tdl.arrays import Bools
-from tdl.asking.binding import Form
-from tdl.asking.view import View
-from tdl.data.table import Table
+from tdl.events import formulas
+from tdl.events.binding import Form
+from tdl.events.formulas import Formula
 from tdl.fitting.fit import Fit
 from tdl.fitting.known import Known
-from tdl.mixture import formulas
-from tdl.mixture.formulas import Formula
+from tdl.query.view import View
 from tdl.report.measuring import effective_rows
+from tdl.table.table import Table
 
 _CACHED_TERMS = 256
 

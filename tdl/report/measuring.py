@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tdl.arrays import Floats
-from tdl.data.table import Table
+from tdl.events.boxes import Boxes
+from tdl.events.events import Events
+from tdl.events.functions import Functions
+from tdl.events.halfspaces import Halfspaces
 from tdl.fitting.drawing import Counted
-from tdl.mixture import clouds
-from tdl.mixture.boxes import Boxes
-from tdl.mixture.components import Mixture
-from tdl.mixture.events import Events
-from tdl.mixture.functions import Functions
-from tdl.mixture.halfspaces import Halfspaces
+from tdl.model import qmc
+from tdl.model.components import Mixture
+from tdl.table.table import Table
 from tdl.threads import in_parallel
 
 # Functions times components, past which a cloud of points is cheaper than a closed form.
@@ -67,8 +67,8 @@ def _integrate(functions: Functions, mixture: Mixture, points: int) -> tuple[Flo
     mixture = replace(mixture)
     if len(functions) * len(mixture.weights) <= EXACT_ENTRIES:
         return functions.integrate(mixture, points)
-    replicates = clouds.replicates(mixture, functions.needs(mixture.columns), points)
-    values, errors = clouds.pooled(
+    replicates = qmc.replicates(mixture, functions.needs(mixture.columns), points)
+    values, errors = qmc.pooled(
         in_parallel(lambda rows: functions.totals(rows, None) / len(rows), replicates)
     )
     return values, np.maximum(errors, 3 / sum(map(len, replicates)))

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tdl.data.columns import Column
 from tdl.density import Density
+from tdl.schema.columns import Column
 
 
 def describe_columns(columns: Sequence[Column]) -> list[dict[str, Any]]:

@@ -10,7 +10,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tdl import __version__
 from tdl.arrays import Floats
-from tdl.data.table import Table
 from tdl.density import Density
 from tdl.fitting.drawing import Counted, stream
 from tdl.fitting.fit import Fit
@@ -19,6 +18,7 @@ from tdl.progress import announce
 from tdl.report import printing, wording
 from tdl.report.baselines import gaussian_baselines
 from tdl.report.touchstones import beaten_by
+from tdl.table.table import Table
 
 MOST_SINGLES, MOST_PAIRS = 12, 3
 

@@ -3,14 +3,14 @@
 import os
 from pathlib import Path
 
-from tdl.data.loading import load_table
-from tdl.data.sources import TableFile
 from tdl.errors import InputError
+from tdl.io.table_file import TableFile
 from tdl.language.quoting import quote_name
 from tdl.options import options_of, write_value
 from tdl.report.model import describe_columns
 from tdl.report.printing import counted, printable, shortened
 from tdl.report.wording import column_details
+from tdl.table.loading import load_table
 
 _CHOICES = """
 # As it stands, this fits a general model. To tailor it to your questions, uncomment and edit:

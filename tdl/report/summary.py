@@ -10,9 +10,9 @@ from tdl.fitting.fit import Fit
 from tdl.fitting.plan import Plan, broad_classes
 from tdl.fitting.tuning import Tuning
 from tdl.language.spec import Call
+from tdl.plugin.contracts import DrawnTouchstone
+from tdl.plugin.loading import registry
 from tdl.progress import announce
-from tdl.registry.contracts import DrawnTouchstone
-from tdl.registry.loading import registry
 from tdl.report.baselines import cheap_baselines
 from tdl.report.facts import describe_facts, effective_sample_size
 from tdl.report.model import describe_columns, describe_model

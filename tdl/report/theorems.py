@@ -12,17 +12,17 @@ from typing import Any
 import numpy as np
 
 from tdl.arrays import Floats
-from tdl.data.columns import Column
+from tdl.events.boxes import Boxes
+from tdl.events.functions import Functions
 from tdl.fitting.fit import Fit
-from tdl.mixture import clouds
-from tdl.mixture.boxes import Boxes
-from tdl.mixture.categorical import Categorical
-from tdl.mixture.clauses import Choices, Clauses
-from tdl.mixture.components import Mixture
-from tdl.mixture.functions import Functions
-from tdl.mixture.numeric import Numeric
+from tdl.model import qmc
+from tdl.model.categorical import Categorical
+from tdl.model.clauses import Choices, Clauses
+from tdl.model.components import Mixture
+from tdl.model.numeric import Numeric
 from tdl.report.bound import RISK, why_no_bound
 from tdl.report.measuring import Measured
+from tdl.schema.columns import Column
 
 # The norm of a mixture with more components is estimated from this many.
 _NORM_COMPONENTS = 1000
@@ -99,7 +99,7 @@ def _squared_norm(mixture: Mixture) -> float:
     """B squared: the weighted sum of the kernel over every pair of components."""
     components, weights = mixture.components, mixture.weights
     if len(weights) > _NORM_COMPONENTS:
-        picked = np.searchsorted(np.cumsum(weights)[:-1], clouds.picks(_NORM_COMPONENTS, 0))
+        picked = np.searchsorted(np.cumsum(weights)[:-1], qmc.picks(_NORM_COMPONENTS, 0))
         components, weights = components.take(picked), np.full(len(picked), 1 / len(picked))
     kernel = np.ones((len(weights), len(weights)))
     for factor in components.factors:

@@ -10,7 +10,7 @@ from tdl.fitting.drawing import Counted
 from tdl.fitting.fit import Fit
 from tdl.fitting.plan import Plan
 from tdl.fitting.terms import EpsInsensitive
-from tdl.mixture.components import Components, Mixture
+from tdl.model.components import Components, Mixture
 from tdl.report.baselines import Baseline
 from tdl.report.bound import error_bound, why_no_bound
 from tdl.report.edges import briefly

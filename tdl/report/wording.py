@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tdl.data.columns import spell
 from tdl.report.printing import counted, number
+from tdl.schema.columns import spell
 
 Report = Mapping[str, Any]
 

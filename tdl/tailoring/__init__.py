@@ -1,6 +1,6 @@
 """Moving a mixture's components to lower an objective, within a budget of bytes."""
 
-from tdl.registry.contracts import Basis, Task
+from tdl.plugin.contracts import Basis, Task
 
 
 def tailor(task: Task, components: int | None, size: int | None) -> Basis:

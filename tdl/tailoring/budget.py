@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tdl.errors import SpecError
-from tdl.mixture.grain import Grain
-from tdl.registry.contracts import Task
+from tdl.model.quantizer import Quantizer
+from tdl.plugin.contracts import Task
 from tdl.tailoring.state import Frame, State
 from tdl.tailoring.warps import WarpFitter
 
 MOST_COMPONENTS = 2000
-COARSE = Grain(centre=16, width=3, mass=2, weight=2**10)
-FINE = Grain(centre=512, width=128, mass=128, weight=2**16)
+COARSE = Quantizer(centre=16, width=3, mass=2, weight=2**10)
+FINE = Quantizer(centre=512, width=128, mass=128, weight=2**16)
 _WARP_SHARE = 0.4
 _MANY_ROWS = 20_000
 # Bytes kept free, since the solver's weights will compress a little differently.
@@ -26,15 +26,17 @@ class Budget:
     """`size` is None if there is no limit."""
 
     task: Task
-    grain: Grain
+    quantizer: Quantizer
     size: int | None
 
     @staticmethod
     def of(task: Task, size: int | None) -> "Budget":
-        """A large table supports errors small enough to need a finer grain."""
-        grain = FINE if size is None else COARSE.finer(2 if task.table.rows > _MANY_ROWS else 1)
+        """A large table supports errors small enough to need a finer quantizer."""
+        quantizer = FINE if size is None else COARSE.finer(2 if task.table.rows > _MANY_ROWS else 1)
         # Constraints must still hold once the weights are rounded.
-        return Budget(task, replace(grain, weight=2**30) if task.constrained else grain, size)
+        return Budget(
+            task, replace(quantizer, weight=2**30) if task.constrained else quantizer, size
+        )
 
     @property
     def most(self) -> int:
@@ -64,19 +66,19 @@ class Budget:
         return int(np.clip(self._room(frame) / self._each(frame), 1, self.most))
 
     def refined(self, frame: Frame, count: int) -> "Budget":
-        """With a finer grain, if `count` components would leave bytes unspent."""
+        """With a finer quantizer, if `count` components would leave bytes unspent."""
         if self.size is None:
             return self
         spare = self._room(frame) / count - self._each(frame)
         bits = 8 * spare / (2 * len(frame.warps) + len(frame.run) + 1)
-        return replace(self, grain=self.grain.finer(2 ** int(np.clip(bits, 0, 4))))
+        return replace(self, quantizer=self.quantizer.finer(2 ** int(np.clip(bits, 0, 4))))
 
     def _room(self, frame: Frame) -> float:
         return math.inf if self.size is None else self.size - self._used(State.single(frame))
 
     def _each(self, frame: Frame) -> float:
         """Roughly the bytes of one component."""
-        extra = math.log2(self.grain.centre / COARSE.centre) / 4
+        extra = math.log2(self.quantizer.centre / COARSE.centre) / 4
         return (
             0.5
             + (0.95 + extra) * len(frame.warps)
@@ -105,4 +107,4 @@ class Budget:
         return state
 
     def _used(self, state: State) -> int:
-        return self.task.measure(state.mixture(self.grain).compact()) + _MARGIN
+        return self.task.measure(state.mixture(self.quantizer).compact()) + _MARGIN

@@ -1,11 +1,11 @@
-"""Adam on every parameter, rounding them to the grain in stages as it settles."""
+"""Adam on every parameter, rounding them to the quantizer in stages as it settles."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from tdl.arrays import Floats, Ints
-from tdl.mixture.grain import Grain
+from tdl.model.quantizer import Quantizer
 from tdl.progress import announce
 from tdl.tailoring.pulls import Pull
 from tdl.tailoring.state import State
@@ -24,7 +24,11 @@ STRANDS = 2
 
 
 def descend(
-    state: State, pulls: Sequence[Pull], steps: int, grain: Grain, resize: Callable[[State], State]
+    state: State,
+    pulls: Sequence[Pull],
+    steps: int,
+    quantizer: Quantizer,
+    resize: Callable[[State], State],
 ) -> State:
     frame = state.frame
     momentum, memory, moving = np.zeros((3, *state.table.shape), np.float32)
@@ -43,7 +47,7 @@ def descend(
         for pull in pulls if reached(REFRESH) else ():
             pull.refresh(state)
         for stage in reached(FREEZE):
-            _freeze(state, grain, moving, stage)
+            _freeze(state, quantizer, moving, stage)
         if step % 50 == 0:
             announce("tailoring", step / steps)
         natural = state.natural()
@@ -82,10 +86,10 @@ def gradient_of(state: State, natural: Floats, pulls: Sequence[Pull]) -> Floats:
     return gradient
 
 
-def _freeze(state: State, grain: Grain, moving: Floats, stage: int) -> None:
+def _freeze(state: State, quantizer: Quantizer, moving: Floats, stage: int) -> None:
     """First every width, and then a third of the components at a time, heaviest first."""
     frozen = np.zeros(moving.shape, bool)
     frozen[state.frame.widths] = True
     frozen[1:, np.argsort(-state.table[0])[: len(state) * stage // (len(FREEZE) - 1)]] = True
-    state.table[frozen] = state.rounded(grain)[frozen]
+    state.table[frozen] = state.rounded(quantizer)[frozen]
     moving[frozen] = 0

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tdl.arrays import Bools, Floats, Ints
-from tdl.mixture.boxes import Boxes, grouped
-from tdl.mixture.clauses import Ranges
-from tdl.mixture.numeric import cell_scores, score_intervals
-from tdl.mixture.warp import unfold
+from tdl.events.boxes import Boxes, grouped
+from tdl.model.clauses import Ranges
+from tdl.model.numeric import cell_scores, score_intervals
+from tdl.model.warp import unfold
 from tdl.tailoring.kernels import Layout
 from tdl.tailoring.state import FARTHEST, WIDEST, Frame
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from tdl.arrays import Floats
-from tdl.data.table import Table
+from tdl.table.table import Table
 from tdl.tailoring.pulls import RowPull
 from tdl.tailoring.state import Frame, State
 from tdl.threads import in_parallel

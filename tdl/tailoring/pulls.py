@@ -8,12 +8,12 @@ import numpy as np
 from scipy.special import ndtri
 
 from tdl.arrays import Floats, Ints
-from tdl.data.table import Table
-from tdl.mixture import clouds
-from tdl.mixture.boxes import Boxes
-from tdl.mixture.halfspaces import Halfspaces
-from tdl.mixture.numeric import Numeric
-from tdl.registry.contracts import Goal
+from tdl.events.boxes import Boxes
+from tdl.events.halfspaces import Halfspaces
+from tdl.model import qmc
+from tdl.model.numeric import Numeric
+from tdl.plugin.contracts import Goal
+from tdl.table.table import Table
 from tdl.tailoring import kernels
 from tdl.tailoring.kernels import F, Shape
 from tdl.tailoring.layouts import box_layout, row_layout
@@ -109,7 +109,7 @@ class Twins:
             )
             means, variances = Numeric(
                 frame.columns[position], frame.warps[position], grid[0].ravel(), grid[1].ravel()
-            ).twin
+            ).gaussian_moments
             self._tables[position] = np.column_stack([means, np.sqrt(variances)]).reshape(
                 self.ACROSS, self.DOWN, 2
             )
@@ -206,7 +206,7 @@ class ScorePull(Pull):
         frame, count, shape = state.frame, len(state), self._shape
         components, each = state.mixture().components, max(4, 512 // count)
         named, needed = np.repeat(np.arange(count), each), self._functions.needs(frame.columns)
-        uniforms = clouds.uniforms(len(needed), len(named), int(self.rng.integers(2**31)))
+        uniforms = qmc.uniforms(len(needed), len(named), int(self.rng.integers(2**31)))
         rows = components.rows(named, uniforms, needed)
         results = self._functions.checked(rows).astype(F)
         values = natural[0, named] @ results / each

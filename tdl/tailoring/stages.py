@@ -7,12 +7,12 @@ from functools import partial
 import numpy as np
 
 from tdl.arrays import Floats
-from tdl.data.table import Table
-from tdl.mixture.halfspaces import Halfspaces
-from tdl.problem.algebra import serial_blas
-from tdl.problem.problem import Matrix
+from tdl.convex.algebra import serial_blas
+from tdl.convex.problem import Matrix
+from tdl.events.halfspaces import Halfspaces
+from tdl.plugin.contracts import Basis, Task, sample_rows
 from tdl.progress import announce
-from tdl.registry.contracts import Basis, Task, sample_rows
+from tdl.table.table import Table
 from tdl.tailoring.budget import Budget
 from tdl.tailoring.descent import USUAL_STEPS, descend
 from tdl.tailoring.likelihood import Likelihood
@@ -54,7 +54,7 @@ def run(task: Task, components: int | None, size: int | None) -> Basis:
             state = _generalising(task, budget)
         else:
             state = _likeliest(task, budget, stack)
-        mixture = budget.filled(state, components or 1, 0).mixture(budget.grain)
+        mixture = budget.filled(state, components or 1, 0).mixture(budget.quantizer)
     rows = 2000 if task.goals else 20_000
     notes = ["the weights are optimal for these components, whose places are a local optimum"]
     # Halfspaces enter the weights' problem in a form that is accurate only near these weights. Free
@@ -72,7 +72,7 @@ def run(task: Task, components: int | None, size: int | None) -> Basis:
         start,
         cap=_TRUST * start if capped else None,
         spread=spread,
-        grain=budget.grain,
+        quantizer=budget.quantizer,
         size=size,
         warm=True,
         notes=tuple(notes),
@@ -127,7 +127,7 @@ def _at_capacity(task: Task, budget: Budget, components: int | None) -> tuple[St
     pulls = _pulls(task, state, int(BATCH * max(1 + sums, min(ease, 3))))
     # A little room is left, so that no component need be dropped once they have settled.
     resize = partial(budget.filled, least=components or 1, most=most, spare=0.008)
-    return descend(state, pulls, steps, budget.grain, resize), budget
+    return descend(state, pulls, steps, budget.quantizer, resize), budget
 
 
 def _generalising(task: Task, budget: Budget) -> State:
@@ -141,7 +141,7 @@ def _generalising(task: Task, budget: Budget) -> State:
     state = Likelihood(frame, sample, rng).grown(state, min(most, GENEROSITY * len(state)), 8)
     state = state.restrained(table.rows)
     steps = int(min(USUAL_STEPS, LEAST_STEPS + 4 * len(state) * min(1, table.rows / 5000)))
-    return descend(state, _pulls(task, state, BATCH), steps, budget.grain, lambda s: s)
+    return descend(state, _pulls(task, state, BATCH), steps, budget.quantizer, lambda s: s)
 
 
 def _likeliest(task: Task, budget: Budget, stack: bool) -> State:

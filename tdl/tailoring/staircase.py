@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tdl.arrays import Bools, Floats
-from tdl.data.spikes import spiking_steps
-from tdl.data.table import Table
+from tdl.table.spikes import spiking_steps
+from tdl.table.table import Table
 
 _LEVELS = 2500
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tdl.arrays import Floats
-from tdl.data.columns import Column
-from tdl.mixture.categorical import Categorical
-from tdl.mixture.components import Components, Factor, Mixture
-from tdl.mixture.grain import DEEPEST, Grain
-from tdl.mixture.numeric import Numeric
-from tdl.mixture.warp import Warp
+from tdl.model.categorical import Categorical
+from tdl.model.components import Components, Factor, Mixture
+from tdl.model.numeric import Numeric
+from tdl.model.quantizer import DEEPEST, Quantizer
+from tdl.model.warp import Warp
+from tdl.schema.columns import Column
 
 FARTHEST = 8.0
 NARROWEST, WIDEST = 0.005, 2.0
@@ -138,19 +138,19 @@ class State:
             state = replace(state, table=np.ascontiguousarray(table))
         return state
 
-    def mixture(self, grain: Grain | None = None) -> Mixture:
-        """With a grain, all but the weights are rounded to it."""
+    def mixture(self, quantizer: Quantizer | None = None) -> Mixture:
+        """With a quantizer, all but the weights are rounded to it."""
         frame, natural = self.frame, replace(self, table=self.table.astype(float)).natural()
         centres, widths, masses = (
             natural[frame.centres],
             natural[frame.widths],
             natural[frame.masses],
         )
-        if grain is not None:
-            widths = grain.widths(grain.width_codes(widths))
-            centres = grain.centres(grain.centre_codes(centres, widths), widths)
+        if quantizer is not None:
+            widths = quantizer.widths(quantizer.width_codes(widths))
+            centres = quantizer.centres(quantizer.centre_codes(centres, widths), widths)
             for run in frame.states.values():
-                masses[run] = grain.masses(grain.mass_codes(masses[run]))
+                masses[run] = quantizer.masses(quantizer.mass_codes(masses[run]))
         factors: list[Factor] = []
         for position, column in enumerate(frame.columns):
             if column.numeric:
@@ -161,12 +161,12 @@ class State:
                 )
             else:
                 factors.append(Categorical(column, masses[frame.states[position]]))
-        return Mixture(Components(tuple(factors)), natural[0], grain)
+        return Mixture(Components(tuple(factors)), natural[0], quantizer)
 
-    def rounded(self, grain: Grain) -> Floats:
-        """The table that `mixture(grain)` stands for."""
+    def rounded(self, quantizer: Quantizer) -> Floats:
+        """The table that `mixture(quantizer)` stands for."""
         frame, table = self.frame, self.table.copy()
-        for position, factor in enumerate(self.mixture(grain).components.factors):
+        for position, factor in enumerate(self.mixture(quantizer).components.factors):
             if isinstance(factor, Categorical):
                 table[frame.masses][frame.states[position]] = np.log(factor.masses)
             else:

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from tdl.arrays import Floats, Ints
-from tdl.data.table import Table
-from tdl.mixture.scoring import log_density
+from tdl.model.scoring import log_density
 from tdl.progress import announce
+from tdl.table.table import Table
 from tdl.tailoring.likelihood import Likelihood
 from tdl.tailoring.state import Frame, State
 

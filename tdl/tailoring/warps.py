@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from tdl.arrays import Bools, Floats
-from tdl.data.scales import location_and_scale
-from tdl.data.table import Table
-from tdl.mixture.header import SCORE_UNITS
-from tdl.mixture.warp import Warp
+from tdl.format.header import SCORE_UNITS
+from tdl.model.warp import Warp
+from tdl.table.scales import location_and_scale
+from tdl.table.table import Table
 from tdl.tailoring.staircase import staircase
 
 # Scores of a half-Gaussian, and of a uniform, are stretched to a spread of about 1.

@@ -11,10 +11,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tdl.convex.backend import Backend
 from tdl.errors import PluginError
-from tdl.problem.backend import Backend
-from tdl.registry.contracts import Family, Touchstone
-from tdl.registry.loading import check_class
+from tdl.plugin.contracts import Family, Touchstone
+from tdl.plugin.loading import check_class
 from tdl.testing import backends, families, touchstones
 from tdl.testing.cases import Cases, expect
 

@@ -6,11 +6,11 @@ from typing import Any, cast
 
 import numpy as np
 
-from tdl.problem.backend import ALL_TERMS, Backend, ProblemTerm, consult
-from tdl.problem.problem import Band, Likelihood, Loss, Problem, Quadratic
-from tdl.problem.restricted import Answer, Restricted
-from tdl.problem.simplex import repair
-from tdl.problem.solve import solve
+from tdl.convex.backend import ALL_TERMS, Backend, ProblemTerm, consult
+from tdl.convex.problem import Band, Likelihood, Loss, Problem, Quadratic
+from tdl.convex.restricted import Answer, Restricted
+from tdl.convex.simplex import repair
+from tdl.convex.solve import solve
 from tdl.testing.cases import Cases, expect, seeded
 
 WEIGHTS, FUNCTIONS = 12, 20

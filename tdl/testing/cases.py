@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tdl.data.loading import load_table
-from tdl.data.table import Table
 from tdl.errors import InputError
 from tdl.fitting.drawing import draw_all
 from tdl.fitting.fit import Fit, fit
 from tdl.fitting.plan import make_plan
 from tdl.parsing import parse, parse_backend
+from tdl.table.loading import load_table
+from tdl.table.table import Table
 
 ROWS = 40
 

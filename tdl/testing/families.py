@@ -3,11 +3,11 @@
 import numpy as np
 
 from tdl.arrays import Floats
-from tdl.data.table import Table
 from tdl.density import Density, from_bytes
-from tdl.mixture.categorical import Categorical
-from tdl.mixture.components import Factor
-from tdl.registry.contracts import Basis, Family, Task
+from tdl.model.categorical import Categorical
+from tdl.model.components import Factor
+from tdl.plugin.contracts import Basis, Family, Task
+from tdl.table.table import Table
 from tdl.testing.cases import Cases, expect, fitted, seeded
 
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from tdl.arrays import Floats
-from tdl.data.table import Table
-from tdl.mixture import clouds
-from tdl.mixture.components import Components
-from tdl.mixture.functions import Functions
-from tdl.registry.contracts import DrawnTouchstone, Touchstone
+from tdl.events.functions import Functions
+from tdl.model import qmc
+from tdl.model.components import Components
+from tdl.plugin.contracts import DrawnTouchstone, Touchstone
+from tdl.table.table import Table
 from tdl.testing.cases import Cases, expect, fitted, seeded
 
 COUNT = 30
@@ -112,7 +112,7 @@ def _components(table: Table, bandwidth: float = 0.5) -> Components:
 
 def _sampled(components: Components, named: np.ndarray) -> Floats:
     positions = range(len(components.columns))
-    return components.rows(named, clouds.uniforms(len(positions), len(named), 0), positions)
+    return components.rows(named, qmc.uniforms(len(positions), len(named), 0), positions)
 
 
 def _probes(table: Table) -> Floats:

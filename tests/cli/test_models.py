@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import tdl
-from tdl.registry.loading import Broken, Entry, Registry
+from tdl.plugin.loading import Broken, Entry, Registry
 
 
 def test_ask_prints_arguments_and_then_the_file(run, shop):
@@ -88,7 +88,7 @@ def test_plugins_lists_options_origins_and_reasons(run, monkeypatch):
     offered = Registry(
         (Entry("backend", "absent", Absent, "acme"),), (Broken("b", "o", "no luck"),)
     )
-    monkeypatch.setattr("tdl.registry.loading.registry", lambda: offered)
+    monkeypatch.setattr("tdl.plugin.loading.registry", lambda: offered)
     text = run("plugins").stdout
     assert "absent (acme)" in text and "it needs a licence" in text and "b (o): no luck" in text
 

@@ -5,12 +5,13 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from tdl.data import delimited
-from tdl.data.columns import UNSEEN, Column
-from tdl.data.encoding import decode, encode, encode_file, read_facts, write_csv
-from tdl.data.loading import load_table
-from tdl.data.sources import TableFile
 from tdl.errors import DataError
+from tdl.fitting.fact_files import read_facts
+from tdl.io import delimited
+from tdl.io.table_file import TableFile
+from tdl.schema.columns import UNSEEN, Column
+from tdl.table.encoding import decode, encode, encode_file, write_csv
+from tdl.table.loading import load_table
 
 NAN = np.nan
 COLUMNS = (

@@ -9,10 +9,10 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from tdl.data.declared import Category
-from tdl.data.loading import load_table
-from tdl.data.sources import TableFile
 from tdl.errors import DataError
+from tdl.io.table_file import TableFile
+from tdl.schema.declared import Category
+from tdl.table.loading import load_table
 
 PENGUINS = Path(__file__).parents[2] / "specs" / "penguins.csv"
 CLEAN = "kind,mass,n\ncafé,1.5,1\ntea,NA,2\ncafé,2.25,2\nNA,1234.5,3\n"
@@ -209,8 +209,8 @@ def test_penguins():
 
 def test_reading_a_file_does_not_import_pandas():
     code = (
-        "import sys; from tdl.data.sources import TableFile; assert 'pyarrow' not in sys.modules;"
-        "from tdl.data.loading import load_table; load_table(TableFile(sys.argv[1]));"
+        "import sys; from tdl.io.table_file import TableFile; assert 'pyarrow' not in sys.modules;"
+        "from tdl.table.loading import load_table; load_table(TableFile(sys.argv[1]));"
         "assert 'pandas' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", code, PENGUINS]).returncode == 0

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tdl.data.coding import faults
-from tdl.data.declared import Category, Integer, Real
-from tdl.data.loading import load_table
-from tdl.data.sources import TableFile
 from tdl.errors import DataError, Span
+from tdl.io.table_file import TableFile
+from tdl.schema.declared import Category, Integer, Real
+from tdl.table.coding import faults
+from tdl.table.loading import load_table
 
 INF = math.inf
 random = np.random.default_rng(0)

@@ -8,12 +8,13 @@ import pandas as pd
 import pytest
 from distributed import LocalCluster
 
-from tdl.data import batches, delimited, frames, loading, parquet
-from tdl.data.cluster import connect
-from tdl.data.declared import Category, Integer
-from tdl.data.loading import load_table
-from tdl.data.sources import TableFile
 from tdl.errors import DataError, TdlError
+from tdl.io import batches, delimited, frames, parquet
+from tdl.io.table_file import TableFile
+from tdl.schema.declared import Category, Integer
+from tdl.table import loading
+from tdl.table.cluster import connect
+from tdl.table.loading import load_table
 
 ROWS, HELD = 40_000, 2000
 

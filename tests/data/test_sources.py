@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from tdl.data.declared import Category, Integer, Real
-from tdl.data.loading import load_table
-from tdl.data.sources import Gaussians, MarronWand, TableFile
 from tdl.errors import DataError
+from tdl.io.table_file import TableFile
+from tdl.schema.declared import Category, Integer, Real
+from tdl.table.loading import load_table
+from tdl.table.sources import Gaussians, MarronWand
 
 
 @pytest.mark.parametrize("number", range(1, 16))

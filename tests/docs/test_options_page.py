@@ -3,12 +3,12 @@
 import inspect
 from pathlib import Path
 
-from tdl.data.declared import TYPES
-from tdl.data.sources import SOURCES
 from tdl.fitting.terms import TERMS
 from tdl.language.catalog import names_of
 from tdl.options import describe_options
-from tdl.registry.loading import registry
+from tdl.plugin.loading import registry
+from tdl.schema.declared import TYPES
+from tdl.table.sources import SOURCES
 
 PAGE = Path(__file__).parents[2] / "docs" / "options.md"
 COMMAND = "python tests/docs/test_options_page.py"

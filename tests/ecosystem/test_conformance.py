@@ -20,7 +20,7 @@ from tdl.api import (
     SpecError,
     TdlError,
 )
-from tdl.registry.loading import registry
+from tdl.plugin.loading import registry
 from tdl.testing import checks
 from tdl_backends.native import Native
 from tdl_families.kde import Kde

@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import norm
 
 import tdl
-from tdl.data.loading import load_table
+from tdl.table.loading import load_table
 from tdl_touchstones.marginals import Marginals
 
 DATA = "data gaussians(means=[[0, 0], [1, 2]], sd=1, rows=100)"
@@ -129,7 +129,7 @@ def test_a_problem_too_large_for_memory_is_refused():
 
 
 def test_too_many_active_weights_fall_back_to_fewer_centres(monkeypatch):
-    monkeypatch.setattr("tdl.problem.working_set.MOST_COLUMNS", 300)
+    monkeypatch.setattr("tdl.convex.working_set.MOST_COLUMNS", 300)
     monkeypatch.setattr("tdl_families.sv_mixture.MOST_DENSE", 200)
     result = solve(DATA.replace("100", "900"), "model sv_mixture(bandwidth=0.01)", "minimize norm")
     assert "the kernels sit on 200 of the 900 rows" in result.report["notes"]

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tdl.mixture.boxes import Boxes
+from tdl.events.boxes import Boxes
 from tdl.report.bound import bernstein_margin, why_no_bound
 
 KDE = "model kde(bandwidth=0.3)"

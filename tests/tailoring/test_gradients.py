@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from tdl.api import Binder, Events, parse_event
-from tdl.data.declared import Real
-from tdl.data.loading import load_table
-from tdl.registry.contracts import Goal
+from tdl.plugin.contracts import Goal
+from tdl.schema.declared import Real
+from tdl.table.loading import load_table
 from tdl.tailoring.descent import gradient_of
 from tdl.tailoring.likelihood import Likelihood
 from tdl.tailoring.pulls import RowPull, ScorePull, goal_pulls
@@ -84,7 +84,7 @@ def test_halfspaces_follow_their_twins(table, state):
     pulls = list(goal_pulls(state.frame, [goal], 1000, np.random.default_rng(0)))
 
     def objective(mixture):
-        values = goal.functions.of_twins(mixture.components) @ mixture.weights
+        values = goal.functions.gaussian_expectations(mixture.components) @ mixture.weights
         return np.mean((values - goal.targets) ** 2)
 
     expected = differences(state, objective, step=0.1)

@@ -8,7 +8,7 @@ import pytest
 from sklearn.mixture import GaussianMixture
 
 import tdl
-from tdl.data.loading import load_table
+from tdl.table.loading import load_table
 from tdl.tailoring.warps import WarpFitter
 
 

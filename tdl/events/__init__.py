@@ -1,0 +1,1 @@
+"""Formulas, boxes, halfspaces and other functions of a row, with their counts."""

@@ -1,0 +1,184 @@
+"""Conjunctions of one clause a column. Orthants, marginals and most queries are such boxes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tdl.arrays import Floats, Ints
+from tdl.events import wording
+from tdl.events.functions import Functions, summed
+from tdl.model import normal, qmc
+from tdl.model.clauses import MISSING, Clauses, intersected
+from tdl.model.components import Components, Mixture
+from tdl.schema.columns import Column
+from tdl.threads import blocks, in_parallel
+
+_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[None], axis=0, bitorder="little")
+
+
+@dataclass(frozen=True, eq=False)
+class Boxes(Functions):
+    """The indicators of `count` boxes, whose `clauses` are keyed by column position.
+
+    With `starts`, function f is the union of the disjoint boxes starts[f] to starts[f + 1].
+    """
+
+    count: int
+    clauses: Mapping[int, Clauses]
+    starts: Ints | None = None
+    anchors: int = 0
+    bounds = (0.0, 1.0)
+
+    def __len__(self) -> int:
+        return self.count if self.starts is None else len(self.starts) - 1
+
+    def needs(self, columns: Sequence[Column]) -> Sequence[int]:
+        return sorted(self.clauses)
+
+    def between(self, part: slice) -> "Boxes":
+        """These boxes, each as a function by itself."""
+        clauses = {}
+        for position, column in self.clauses.items():
+            first, last = np.searchsorted(column.box, [part.start, part.stop])
+            if first < last:
+                span = slice(first, last)
+                clauses[position] = column.take(span, column.box[span] - part.start)
+        return Boxes(part.stop - part.start, clauses)
+
+    def within(self, other: "Boxes", number: int) -> "Boxes":
+        """These boxes, each cut down to one box of `other`."""
+        clauses, every = dict(self.clauses), np.arange(self.count)
+        for position, clause in other.between(slice(number, number + 1)).clauses.items():
+            repeated = clause.take(np.zeros_like(every), every)
+            own = clauses.get(position)
+            clauses[position] = repeated if own is None else intersected(own, repeated)
+        return Boxes(self.count, clauses, self.starts)
+
+    def inhabited(self) -> tuple[Ints, "Boxes"]:
+        """The numbers of the boxes that have no empty clause, and those boxes."""
+        kept = np.ones(self.count, bool)
+        for column in self.clauses.values():
+            kept[column.box[column.empty]] = False
+        number, clauses = np.cumsum(kept) - 1, {}
+        for position, column in self.clauses.items():
+            own = np.flatnonzero(kept[column.box])
+            clauses[position] = column.take(own, number[column.box[own]])
+        return np.flatnonzero(kept), Boxes(int(kept.sum()), clauses)
+
+    def evaluate(self, values: Floats) -> Floats:
+        inside = np.ones((self.count, len(values)), bool)
+        for position, column in self.clauses.items():
+            inside[column.box] &= column.holds(values[:, position])
+        return self.united(inside.view(np.uint8)).T
+
+    def closed_form(self, components: Components) -> Floats:
+        matrix = np.empty((self.count, len(components)))
+
+        def fill(part: slice) -> None:
+            matrix[part] = self.between(part).masses(components)
+
+        in_parallel(fill, self.runs(len(components)))
+        return self.united(matrix)
+
+    def integrate(self, mixture: Mixture, points: int = qmc.POINTS) -> tuple[Floats, Floats]:
+        def masses(part: slice) -> Floats:
+            matrix = self.between(part).masses(mixture.components)
+            return np.asarray(np.einsum("bk,k->b", matrix, mixture.weights))
+
+        parts = in_parallel(masses, self.runs(len(mixture.weights)))
+        return np.minimum(self.united(np.concatenate([[], *parts])), 1), np.zeros(len(self))
+
+    def masses(self, components: Components, without: int | None = None) -> Floats:
+        """Shape (boxes, components), optionally with one column's clauses left out."""
+        matrix = np.ones((self.count, len(components)))
+        for position, column in self.clauses.items():
+            if position != without:
+                _scale_lines(matrix, column.box, components.factors[position].probabilities(column))
+        return matrix
+
+    def totals(self, values: Floats, weights: Floats | None) -> Floats:
+        if not self.clauses or not normal.worth_compiling(self.count * len(values) / 20):
+            return super().totals(values, weights)
+        from tdl.events import counting
+
+        (rank, layout), positions = self._layout, list(self.clauses)
+
+        def count(run: slice) -> Floats:
+            total = np.zeros(self.count)
+            for rows in blocks(run.stop - run.start, counting.BLOCK_ROWS):
+                cells = np.ascontiguousarray(values[run][rows, positions].T, float)
+                cells[np.isnan(cells)] = MISSING
+                order = np.argsort(cells, axis=1)
+                subsets = np.empty((0, 256))
+                if weights is not None:
+                    padded = np.pad(weights[run][rows], (0, counting.BLOCK_ROWS - cells.shape[1]))
+                    subsets = padded.reshape(-1, 8) @ _BITS
+                ordered = np.take_along_axis(cells, order, axis=1)
+                counting.box_totals(ordered, order, subsets, *layout, total)
+            return total
+
+        return self.united(summed(count, len(values), 4 * counting.BLOCK_ROWS)[rank])
+
+    def describe(self, index: int, columns: Sequence[Column]) -> str:
+        boxes = [index] if self.starts is None else range(*self.starts[index : index + 2])
+        return " or ".join(
+            wording.box(self.between(slice(b, b + 1)).clauses, columns) for b in boxes
+        )
+
+    def united(self, by_box: np.ndarray) -> Floats:
+        """Rows for boxes, summed to rows for functions."""
+        if self.starts is None:
+            return by_box
+        sizes = np.diff(self.starts)
+        united = np.zeros((len(self), *by_box.shape[1:]))
+        united[sizes > 0] = np.add.reduceat(by_box, self.starts[:-1][sizes > 0], axis=0)
+        return united
+
+    def runs(self, components: int) -> list[slice]:
+        """Runs of boxes whose masses stay in the cache. A large batch loads the kernels."""
+        normal.worth_compiling(self.count * components)
+        return blocks(self.count, max(2, 400_000 // components))
+
+    @cached_property
+    def _layout(self) -> tuple[Ints, tuple[Floats, Ints, Ints, Ints, Ints]]:
+        """Each box's place in the order of counting, and the arrays of `counting.box_totals`.
+
+        Boxes of one shape are counted together: they branch alike, and read the same sets.
+        """
+        shapes = np.zeros((2, self.count))
+        edges, clause_of, index_of = [], [], []
+        clause_count = edge_count = 0
+        for number, column in enumerate(self.clauses.values()):
+            clause, edge = column.edges()
+            shapes[0, column.box] += np.bincount(clause, minlength=len(column.box)) * 0.3**number
+            shapes[1, column.box] += 0.5**number
+            distinct, index = np.unique(edge, return_inverse=True)
+            edges.append(distinct)
+            clause_of.append(clause + clause_count)
+            index_of.append(index + edge_count)
+            clause_count += len(column.box)
+            edge_count += len(distinct)
+        rank = np.argsort(np.lexsort(shapes))
+        owners = rank[np.concatenate([column.box for column in self.clauses.values()])]
+        box_clauses, order = grouped(owners, self.count)
+        clause_edges, order = grouped(np.argsort(order)[np.concatenate(clause_of)], clause_count)
+        column_edges = np.cumsum([0, *map(len, edges)])
+        index = np.concatenate(index_of)[order].astype(np.uint32)
+        return rank, (np.concatenate(edges), column_edges, box_clauses, clause_edges, index)
+
+
+def _scale_lines(matrix: Floats, lines: Ints, factors: Floats) -> None:
+    if normal.worth_compiling(factors.size):
+        from tdl.model import kernels
+
+        kernels.scale_lines(matrix, np.ascontiguousarray(lines, np.intp), factors)
+    else:
+        matrix[lines] *= factors
+
+
+def grouped(owners: Ints, count: int) -> tuple[Ints, Ints]:
+    """Where each owner's items start once sorted by owner, and the order that sorts them."""
+    starts = np.r_[0, np.cumsum(np.bincount(owners, minlength=count))].astype(np.uint32)
+    return starts, np.argsort(owners, kind="stable")

@@ -1,0 +1,107 @@
+"""A batch of arbitrary events, sorted into the kinds that have fast or exact forms."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tdl.arrays import Floats, Ints
+from tdl.events import formulas
+from tdl.events.expansion import as_boxes, expand
+from tdl.events.formulas import Below, Complement, Formula
+from tdl.events.functions import Functions
+from tdl.events.halfspaces import Halfspaces
+from tdl.model import qmc
+from tdl.model.components import Components, Mixture
+from tdl.schema.columns import Column
+
+
+@dataclass(frozen=True, eq=False)
+class Compounds(Functions):
+    """Events that are neither boxes nor one halfspace, so are integrated numerically."""
+
+    events: tuple[Formula, ...]
+    bounds = (0.0, 1.0)
+
+    def __len__(self) -> int:
+        return len(self.events)
+
+    def needs(self, columns: Sequence[Column]) -> Sequence[int]:
+        return formulas.positions(formulas.Every(self.events))
+
+    def evaluate(self, values: Floats) -> Floats:
+        holds: np.ndarray = np.array([formulas.holds(event, values) for event in self.events])
+        return holds.T
+
+
+class Events(Functions):
+    """The indicators of `events`, optionally with the `texts` in which they were written."""
+
+    bounds = (0.0, 1.0)
+
+    def __init__(
+        self, events: Sequence[Formula], columns: Sequence[Column], texts: Sequence[str] = ()
+    ) -> None:
+        self._count, self._texts = len(events), texts
+        unions, compounds = {}, {}
+        halfspaces: defaultdict[tuple[int, ...], dict[int, Below]] = defaultdict(dict)
+        for place, event in enumerate(events):
+            if below := _halfspace(event, columns):
+                halfspaces[below.positions][place] = below
+            elif (union := expand(event, columns)) is not None:
+                unions[place] = union
+            else:
+                compounds[place] = event
+        parts: list[tuple[Functions, Sequence[int]]] = [
+            (as_boxes(list(unions.values()), columns), list(unions)),
+            (Compounds(tuple(compounds.values())), list(compounds)),
+        ]
+        for positions, group in halfspaces.items():
+            directions = np.array([below.coefficients for below in group.values()])
+            thresholds = np.array([below.threshold for below in group.values()])
+            origin = np.zeros(len(positions))
+            parts.append((Halfspaces(positions, origin, directions, thresholds), list(group)))
+        self._parts = [(functions, np.array(places)) for functions, places in parts if places]
+
+    def __len__(self) -> int:
+        return self._count
+
+    def parts(self) -> Sequence[tuple[Functions, Ints]]:
+        return self._parts
+
+    def describe(self, index: int, columns: Sequence[Column]) -> str:
+        return self._texts[index] if self._texts else super().describe(index, columns)
+
+    def evaluate(self, values: Floats) -> Floats:
+        return self._joined([part.evaluate(values).T for part, _ in self._parts], len(values)).T
+
+    def totals(self, values: Floats, weights: Floats | None) -> Floats:
+        return self._joined([part.totals(values, weights) for part, _ in self._parts])
+
+    def expectations(self, components: Components) -> Floats:
+        matrices = [part.expectations(components) for part, _ in self._parts]
+        return self._joined(matrices, len(components))
+
+    def integrate(self, mixture: Mixture, points: int = qmc.POINTS) -> tuple[Floats, Floats]:
+        pairs = [np.column_stack(part.integrate(mixture, points)) for part, _ in self._parts]
+        values, errors = self._joined(pairs, 2).T
+        return values, errors
+
+    def _joined(self, results: Sequence[Floats], *shape: int) -> Floats:
+        if len(results) == 1:
+            return results[0]
+        joined = np.empty((self._count, *shape))
+        for (_, places), result in zip(self._parts, results, strict=True):
+            joined[places] = result
+        return joined
+
+
+def _halfspace(event: Formula, columns: Sequence[Column]) -> Below | None:
+    """The event as one inequality, if it is one."""
+    if isinstance(event, Complement) and isinstance(inner := event.formula, Below):
+        if any(columns[position].gaps for position in inner.positions):
+            return None
+        opposite = tuple(-coefficient for coefficient in inner.coefficients)
+        return Below(inner.positions, opposite, np.nextafter(-inner.threshold, -np.inf))
+    return event if isinstance(event, Below) else None

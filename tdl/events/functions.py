@@ -1,0 +1,113 @@
+"""A batch of functions of a row: what a touchstone draws, and what a query becomes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from tdl.arrays import Floats, Ints
+from tdl.errors import PluginError
+from tdl.model import qmc
+from tdl.model.components import Components, Mixture
+from tdl.schema.columns import Column
+from tdl.threads import blocks, in_parallel
+
+# Function values that one matrix of numerical expectations may cost.
+BUDGET = 3e8
+# Rows are counted in this many strands, whatever the machine, so that sums round alike.
+_STRANDS = 8
+
+
+def summed(count: Callable[[slice], Floats], rows: int, size: int) -> Floats:
+    """The sum of `count` over blocks of rows, in parallel and in bounded memory."""
+    parts = blocks(rows, size) or [slice(0, 0)]
+    strands = [parts[first::_STRANDS] for first in range(min(_STRANDS, len(parts)))]
+    return np.asarray(sum(in_parallel(lambda strand: sum(map(count, strand)), strands)))
+
+
+class Functions(ABC):
+    """A subclass needs `__len__` and `evaluate`; the rest has general, numerical defaults.
+
+    `bounds` is the range of every function, and `anchors` the number of rows that shaped any one.
+    """
+
+    bounds: tuple[float, float] = (-np.inf, np.inf)
+    anchors: int = 0
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def evaluate(self, values: Floats) -> Floats:
+        """Shape (rows, functions). A category is its level's index, and a missing cell is NaN."""
+
+    def closed_form(self, components: Components) -> Floats | None:
+        """The exact expectations, shape (functions, components), or None if there is no formula."""
+        return None
+
+    def describe(self, index: int, columns: Sequence[Column]) -> str:
+        """One function, in words for the report."""
+        return f"function {index + 1}"
+
+    def needs(self, columns: Sequence[Column]) -> Sequence[int]:
+        """The positions of the columns that the functions read."""
+        return range(len(columns))
+
+    def parts(self) -> Sequence[tuple["Functions", Ints]]:
+        """Batches of one kind each, with the positions of their functions in this one."""
+        return [(self, np.arange(len(self)))]
+
+    def checked(self, values: Floats) -> Floats:
+        """`evaluate`, refused if its result breaks the contract."""
+        result = np.asarray(self.evaluate(values))
+        name = f"{type(self).__name__}.evaluate"
+        if result.shape != (len(values), len(self)):
+            raise PluginError(f"{name} gave shape {result.shape}, not {(len(values), len(self))}")
+        if result.dtype != bool and not np.isfinite(result).all():
+            hint = "a missing cell arrives as NaN, and every result must be finite"
+            raise PluginError(f"{name} gave NaN or infinity", hint=hint)
+        return result
+
+    def totals(self, values: Floats, weights: Floats | None) -> Floats:
+        """The weighted sum of each function over the rows."""
+        total = np.zeros(len(self))
+        for rows in blocks(len(values), 1_000_000 // max(1, len(self))):
+            result = self.checked(values[rows])
+            total += result.sum(axis=0) if weights is None else weights[rows] @ result
+        return total
+
+    def expectations(self, components: Components) -> Floats:
+        """Shape (functions, components): the closed form, or else a quasi-random estimate."""
+        if (exact := self.closed_form(components)) is not None:
+            if np.shape(exact) != (len(self), len(components)) or not np.isfinite(exact).all():
+                name = f"{type(self).__name__}.closed_form"
+                raise PluginError(f"{name} must give a finite (functions, components) matrix")
+            return exact
+        needed = self.needs(components.columns)
+        points = int(
+            np.clip(BUDGET / (len(components) * (len(self) + 20 * len(needed))), 32, 2**16)
+        )
+
+        def estimate(part: slice) -> list[Floats]:
+            named = np.repeat(np.arange(part.start, part.stop), points)
+            rows = components.rows(named, qmc.uniforms(len(needed), len(named), part.start), needed)
+            return [self.totals(rows[run], None) / points for run in blocks(len(rows), points)]
+
+        estimates = in_parallel(estimate, blocks(len(components), 2**16 // points))
+        return np.column_stack([column for part in estimates for column in part])
+
+    def integrate(self, mixture: Mixture, points: int = qmc.POINTS) -> tuple[Floats, Floats]:
+        """The mixture's expectation of each function, and its error, which is 0 where exact."""
+        if self.closed_form(mixture.components.take(slice(1))) is not None:
+            values = np.zeros(len(self))
+            for part in blocks(len(mixture.weights), 20_000_000 // max(1, len(self))):
+                values += self.expectations(mixture.components.take(part)) @ mixture.weights[part]
+            return values, np.zeros(len(self))
+        return self.averages(qmc.replicates(mixture, self.needs(mixture.columns), points))
+
+    def averages(self, replicates: Sequence[Floats]) -> tuple[Floats, Floats]:
+        """Each function's mean over independent clouds of rows, and its error."""
+        means = in_parallel(lambda rows: self.totals(rows, None) / len(rows), replicates)
+        values, errors = qmc.pooled(means)
+        # No estimate is finer than a few points, even if every replicate agrees.
+        return values, np.maximum(errors, 5 / sum(map(len, replicates)))

@@ -1,0 +1,171 @@
+"""Indicators of linear inequalities over one set of numeric columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tdl.arrays import Floats, Ints
+from tdl.events import wording
+from tdl.events.functions import BUDGET, Functions, summed
+from tdl.model import normal, qmc
+from tdl.model.components import Components, Mixture
+from tdl.model.numeric import Numeric
+from tdl.schema.columns import Column
+from tdl.threads import blocks, in_parallel
+
+# The most rows, and cells, of `defect`. Sums of many columns are nearly Gaussian, and need few.
+_PAIRED, _PAIRED_CELLS = 2**16, 2**21
+# From this many thresholds to a direction, searching them beats comparing with each.
+_SEARCHED = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Halfspaces(Functions):
+    """Function f is directions[f // per] . (x - origin) <= thresholds[f], on columns `positions`.
+
+    It is false where any of those columns is missing. `oblique` says that the directions are
+    drawn at random, so that no grid of steps lines up with them.
+    """
+
+    positions: tuple[int, ...]
+    origin: Floats
+    directions: Floats
+    thresholds: Floats
+    per: int = 1
+    oblique: bool = False
+    anchors: int = 0
+    bounds = (0.0, 1.0)
+
+    def __len__(self) -> int:
+        return len(self.thresholds)
+
+    def needs(self, columns: Sequence[Column]) -> Sequence[int]:
+        return self.positions
+
+    def evaluate(self, values: Floats) -> Floats:
+        projected = (values[:, self.positions] - self.origin) @ self.directions.T
+        return np.asarray(self.thresholds >= self._each(projected.T).T)
+
+    def totals(self, values: Floats, weights: Floats | None) -> Floats:
+        if not normal.worth_compiling(len(self) * len(values) / 50):
+            return super().totals(values, weights)
+        from tdl.events import counting
+
+        directions = np.require(self.directions, float, ["C", "W"])
+        order, rungs = self._rungs
+        guides = self._guides if self.per >= _SEARCHED else None
+
+        def count(rows: slice) -> Floats:
+            points = np.ascontiguousarray((values[rows, self.positions] - self.origin).T)
+            whole = ~np.isnan(points).any(axis=0)
+            weight = (whole if weights is None else whole * weights[rows]).astype(float)
+            if guides is None:
+                total = np.zeros(order.shape)
+                counting.halfspace_totals(points, weight, directions, rungs[:, :-1].copy(), total)
+                return total
+            bins = np.zeros(rungs.shape)
+            counting.halfspace_bins(points, weight, directions, rungs, *guides, bins)
+            return np.cumsum(bins[:, :-1], axis=1)
+
+        totals = np.empty(order.shape)
+        np.put_along_axis(totals, order, summed(count, len(values), 8192), axis=1)
+        return totals.ravel()[: len(self)]
+
+    def closed_form(self, components: Components) -> Floats | None:
+        exact = all(components.numeric(position).gaussian for position in self.positions)
+        return self.gaussian_expectations(components) if exact else None
+
+    def expectations(self, components: Components) -> Floats:
+        factors = [components.numeric(position) for position in self.positions]
+        costly = len(self) * len(components) * 512 > BUDGET
+        if self.oblique and (costly or all(map(_finely_stepped, factors))):
+            return self.gaussian_expectations(components)
+        return super().expectations(components)
+
+    def moments(self, components: Components) -> tuple[Floats, Floats, Floats]:
+        """The twins' (directions, components) means and deviations, and P(all are present)."""
+        factors = [components.numeric(position) for position in self.positions]
+        means, variances = np.array([factor.gaussian_moments for factor in factors]).swapaxes(0, 1)
+        present = np.ones(len(components))
+        for factor in factors:
+            if factor.missing is not None:
+                present = present * (1 - factor.missing)
+        deviations = np.sqrt(np.maximum(self.directions**2 @ variances, 1e-300))
+        return self.directions @ (means - self.origin[:, None]), deviations, present
+
+    def gaussian_expectations(self, components: Components) -> Floats:
+        """The expectations if every factor were its Gaussian twin."""
+        from scipy.special import ndtr
+
+        means, deviations, present = self.moments(components)
+        matrix = np.empty((len(self), len(components)))
+
+        def fill(part: slice) -> None:
+            own = np.arange(part.start, part.stop) // self.per
+            matrix[part] = present * ndtr(
+                (self.thresholds[part, None] - means[own]) / deviations[own]
+            )
+
+        in_parallel(fill, blocks(len(self), 200_000 // len(components)))
+        return matrix
+
+    def defect(self, mixture: Mixture) -> Floats:
+        """An estimate of the mixture's expectations less its twins'.
+
+        It is a difference between two clouds that share their random numbers, so it has little
+        noise wherever the twins are good.
+        """
+        components = mixture.components
+        if all(components.numeric(position).gaussian for position in self.positions):
+            return np.zeros(len(self))
+        # Few components cannot follow the table closely, so a rougher estimate serves them.
+        rows = min(_PAIRED, _PAIRED_CELLS // len(self.positions), 256 * max(len(components), 64))
+        named = np.searchsorted(np.cumsum(mixture.weights)[:-1], qmc.picks(rows, 0))
+        uniforms = qmc.uniforms(len(self.positions), rows, 0)
+        pair = (components, components.gaussian_approximation(self.positions))
+        own, theirs = in_parallel(
+            lambda c: self.totals(c.rows(named, uniforms, self.positions), None), pair
+        )
+        return np.asarray((own - theirs) / rows)
+
+    def describe(self, index: int, columns: Sequence[Column]) -> str:
+        direction = self.directions[index // self.per]
+        threshold = self.thresholds[index] + direction @ self.origin
+        return wording.halfspace([columns[p] for p in self.positions], direction, float(threshold))
+
+    @cached_property
+    def _rungs(self) -> tuple[Ints, Floats]:
+        """The order of each direction's thresholds, and them in that order, then infinity."""
+        spare = len(self.directions) * self.per - len(self)
+        thresholds = np.pad(self.thresholds, (0, spare), "edge").reshape(-1, self.per)
+        rungs = np.pad(np.sort(thresholds, axis=1), [(0, 0), (0, 1)], constant_values=np.inf)
+        return np.argsort(thresholds, axis=1), rungs
+
+    @cached_property
+    def _guides(self) -> tuple[Floats, Ints]:
+        """The grids and guides of `counting.halfspace_bins`, without the outermost rungs."""
+        rungs, cells = self._rungs[1], 16 * self.per
+        low, length = rungs[:, 1], rungs[:, -3] - rungs[:, 1]
+        scale = (cells - 2) / np.where(length > 1e-290, length, 1.0)
+        # A rung counts as passed only well after its place, whichever way that place is rounded.
+        passed = np.clip((rungs - low[:, None]) * scale[:, None] + 1.01, 1, cells).astype(int)
+        passed += (cells + 1) * np.arange(len(rungs))[:, None]
+        counts = np.bincount(passed.ravel(), minlength=len(rungs) * (cells + 1))
+        guides = np.cumsum(counts.reshape(len(rungs), -1)[:, :-1], axis=1, dtype=np.uint32)
+        return np.column_stack([low, scale]), guides
+
+    def _each(self, by_direction: Floats) -> Floats:
+        if self.per == 1:
+            return by_direction
+        return np.repeat(by_direction, self.per, axis=0)[: len(self)]
+
+
+def _finely_stepped(factor: Numeric) -> bool:
+    """Whether rounding to the grid is all that parts the factor from a wide Gaussian."""
+    if factor.gaussian or not factor.warp.straight:
+        return factor.gaussian
+    slope = factor.warp.slopes(factor.warp.values[:1])
+    bounded = np.isfinite([factor.column.low, factor.column.high]).any()
+    return not bounded and bool((factor.widths >= slope).all())

@@ -1,0 +1,1 @@
+"""The distribution: its factors, its masses and densities, and its rows."""

@@ -1,0 +1,231 @@
+"""Compiled loops behind the mixture's large jobs. Importing this module loads numba."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numba
+import numpy as np
+
+from tdl.arrays import Floats, Ints
+from tdl.model import normal
+
+Kernel = TypeVar("Kernel", bound=Callable[..., Any])
+
+
+def compiled(function: Kernel) -> Kernel:
+    """Compile on first use, cache on disk, and run without the interpreter lock."""
+    options = {"fastmath": {"contract", "reassoc", "nsz", "arcp"}, "error_model": "numpy"}
+    return cast(Kernel, numba.njit(cache=True, nogil=True, **options)(function))
+
+
+def inlined(function: Kernel) -> Kernel:
+    """Compile into each caller, so that the caller's loop can be vectorised."""
+    return cast(Kernel, numba.njit(inline="always")(function))
+
+
+def _literal(function: Kernel) -> Kernel:
+    """As `compiled`, but with the arithmetic as written, so that NumPy gives the same bits."""
+    return cast(Kernel, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+_PEAK = 1 / math.sqrt(2 * math.pi)
+_taylor_step = inlined(normal.taylor_step)
+
+
+@inlined
+def _decay(x: float) -> Any:
+    """exp(-x) for x >= 0, to 1e-12, in operations that vectorise; 0 past 700."""
+    y = min(x, 700.0) * -1.4426950408889634
+    whole = np.rint(y)
+    r = (y - whole) * 0.6931471805599453
+    square = r * r
+    # Estrin's scheme: its short chains of operations run side by side.
+    high = 1 / 40320 + r * (1 / 362880) + square * (1 / 3628800)
+    middle = 1 / 24 + r * (1 / 120) + square * (1 / 720 + r * (1 / 5040))
+    low = 1 + r + square * (1 / 2 + r * (1 / 6))
+    series = low + (square * square) * (middle + (square * square) * high)
+    power = np.int64((np.int64(np.int32(whole)) + 1023) << 52).view(np.float64)
+    return series * power if x < 700.0 else 0.0
+
+
+@_literal
+def _tails(
+    edge: float, centres: Floats, sharpness: Floats, table: Floats, nodes: Ints, out: Floats
+) -> None:
+    """Each Gaussian's smaller tail at the edge. The look-ups are apart, so the rest vectorises."""
+    if math.isinf(edge):
+        for k in range(len(out)):
+            out[k] = 0.0
+        return
+    for k in range(len(out)):
+        nodes[k], out[k] = _taylor_step((edge - centres[k]) * sharpness[k])
+    for k in range(len(out)):
+        place = np.uint64(2) * nodes[k]
+        out[k] = table[place] - table[place + np.uint64(1)] * out[k]
+
+
+@_literal
+def mass(
+    low: Floats, high: Floats, centres: Floats, sharpness: Floats, table: Floats, out: Floats
+) -> None:
+    count = len(centres)
+    first, second, nodes = np.empty(count), np.empty(count), np.empty(count, np.uint32)
+    for i in range(len(low)):
+        a, b = low[i], high[i]
+        if i and a == high[i - 1]:
+            first, second = second, first
+        else:
+            _tails(a, centres, sharpness, table, nodes, first)
+        _tails(b, centres, sharpness, table, nodes, second)
+        for k in range(count):
+            across, aside = 1 - first[k] - second[k], abs(first[k] - second[k])
+            out[i, k] = across if (a <= centres[k]) & (b > centres[k]) else aside
+
+
+@_literal
+def scale_lines(matrix: Floats, lines: Ints, factors: Floats) -> None:
+    """matrix[lines] *= factors, in one pass."""
+    for i in range(len(lines)):
+        line, factor = matrix[lines[i]], factors[i]
+        for k in range(len(line)):
+            line[k] *= factor[k]
+
+
+@compiled
+def density(points: Floats, centres: Floats, sharpness: Floats, out: Floats) -> None:
+    for i in range(len(points)):
+        row, point = out[i], points[i]
+        for k in range(len(centres)):
+            z = (point - centres[k]) * sharpness[k]
+            row[k] = _PEAK * sharpness[k] * _decay(0.5 * z * z)
+
+
+# Rows that a loop takes at once, so that its working arrays stay in the nearest cache.
+RUN = 256
+
+
+@_literal
+def along(knots: Floats, heights: Floats, slopes: Floats, points: Floats, out: Floats) -> None:
+    """A broken line's height at each point in out[0], and its slope there in out[1]."""
+    piece = np.empty(RUN, np.uint32)
+    for start in range(0, len(points), RUN):
+        run = points[start : start + RUN]
+        for i in range(len(run)):
+            piece[i] = 0
+        # The bisections of a whole run advance together, so that none waits on a branch.
+        left = len(slopes)
+        while left > 1:
+            half = np.uint32(left >> 1)
+            for i in range(len(run)):
+                piece[i] += half * np.uint32(knots[np.uint32(piece[i] + half)] <= run[i])
+            left -= left >> 1
+        height, slope = out[0, start:], out[1, start:]
+        for i in range(len(run)):
+            slope[i] = slopes[piece[i]]
+            height[i] = heights[piece[i]] + (run[i] - knots[piece[i]]) * slopes[piece[i]]
+
+
+class Gaussians(NamedTuple):
+    """Component k's term is exp(-offset_k - |(point - centre_k) sharpness_k|^2).
+
+    Each matrix has a line for each column. Column j also has the (sign, shift) mirror `images`
+    from starts[j] to starts[j + 1], which carry a point no nearer to any centre.
+    """
+
+    offsets: Floats
+    centres: Floats
+    sharpness: Floats
+    starts: Ints
+    images: Floats
+
+
+@inlined
+def _echo(point: float, sign: float, shift: float, centre: float, sharp: float) -> Any:
+    """The density at a point's image, over that at the point."""
+    image = sign * point + shift
+    return _decay(abs((image - point) * sharp * ((image - centre) + (point - centre)) * sharp))
+
+
+@compiled
+def gaussian_sums(gaussians: Gaussians, points: Floats, out: Floats) -> None:
+    """Add the sum of the components' terms at each of the (columns, rows) points."""
+    offsets, centres, sharpness, starts, images = gaussians
+    exponent, gain, before = np.empty(RUN), np.ones(RUN), np.empty(RUN)
+    for start in range(0, len(out), RUN):
+        total = out[start : start + RUN]
+        for k in range(len(offsets)):
+            offset = offsets[k]
+            if len(points) % 2:
+                run, centre, sharp = points[0, start:], centres[0, k], sharpness[0, k]
+                for i in range(len(total)):
+                    exponent[i] = offset + ((run[i] - centre) * sharp) ** 2
+            else:
+                for i in range(len(total)):
+                    exponent[i] = offset
+            # Two columns to a pass, because storing the exponents costs more than their sums.
+            for j in range(len(points) % 2, len(points), 2):
+                run, centre, sharp = points[j, start:], centres[j, k], sharpness[j, k]
+                other, middle, keen = points[j + 1, start:], centres[j + 1, k], sharpness[j + 1, k]
+                for i in range(len(total)):
+                    y, z = (run[i] - centre) * sharp, (other[i] - middle) * keen
+                    exponent[i] += y * y + z * z
+            for j in range(len(points) if len(images) else 0):
+                run, centre, sharp = points[j, start:], centres[j, k], sharpness[j, k]
+                for m in range(starts[j], starts[j + 1]):
+                    sign, shift = images[m, 0], images[m, 1]
+                    if m == starts[j]:
+                        for i in range(len(total)):
+                            before[i] = gain[i]
+                    for i in range(len(total)):
+                        gain[i] += before[i] * _echo(run[i], sign, shift, centre, sharp)
+            for i in range(len(total)):
+                total[i] += gain[i] * _decay(exponent[i])
+                gain[i] = 1.0
+
+
+@compiled
+def tabled_sums(
+    gaussians: Gaussians, points: Floats, lines: Ints, table: Floats, out: Floats
+) -> None:
+    """As `gaussian_sums`, with each term times the row's `lines` of the table.
+
+    A point that is NaN is left out of the exponent. `lines` has an even number of lines.
+    """
+    offsets, centres, sharpness, starts, images = gaussians
+    count = len(offsets)
+    terms, heights = np.empty(count), np.empty(count)
+    for i in range(len(out)):
+        # Without any Gaussian column, every row has the first one's heights.
+        if len(points) or i == 0:
+            for k in range(count):
+                terms[k] = offsets[k]
+            for j in range(len(points)):
+                point = points[j, i]
+                if not math.isnan(point):
+                    for k in range(count):
+                        z = (point - centres[j, k]) * sharpness[j, k]
+                        terms[k] += z * z
+            for k in range(count):
+                heights[k] = _decay(terms[k])
+            for j in range(len(points)):
+                point = points[j, i]
+                if starts[j] < starts[j + 1] and not math.isnan(point):
+                    for k in range(count):
+                        terms[k] = heights[k]
+                    for m in range(starts[j], starts[j + 1]):
+                        sign, shift = images[m, 0], images[m, 1]
+                        for k in range(count):
+                            echo = _echo(point, sign, shift, centres[j, k], sharpness[j, k])
+                            heights[k] += terms[k] * echo
+        first, second = lines[0, i], lines[1, i]
+        for k in range(count):
+            terms[k] = heights[k] * table[first, k] * table[second, k]
+        for j in range(2, len(lines), 2):
+            first, second = lines[j, i], lines[j + 1, i]
+            for k in range(count):
+                terms[k] *= table[first, k] * table[second, k]
+        total = 0.0
+        for k in range(count):
+            total += terms[k]
+        out[i] += total

@@ -1,0 +1,115 @@
+"""Masses and densities of many Gaussians at many places, as (places, Gaussians) matrices."""
+
+import math
+import sys
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from tdl.arrays import Floats
+
+LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+_KERNELS = "tdl.model.kernels"
+# No standardised distance is taken as more than this, so that its square is finite.
+_FARTHEST = 1e150
+
+_NODES_PER_UNIT = 128
+_REACH = 39.0
+_NODES = np.arange(_REACH * _NODES_PER_UNIT + 1) / _NODES_PER_UNIT
+# The tail and the density at each node. A query then needs no SciPy, which is slow to load.
+TAIL_TABLE = np.column_stack(
+    [
+        [math.erfc(z) / 2 for z in (_NODES * math.sqrt(0.5)).tolist()],
+        np.exp(-0.5 * _NODES**2 - LOG_ROOT_TWO_PI),
+    ]
+).ravel()
+
+
+def worth_compiling(entries: float) -> bool:
+    """Whether a job of this many matrix entries repays the half second that numba takes to load.
+
+    If it does, the kernels are loaded, and from then on much smaller jobs use them too.
+    """
+    if entries > 2e6:
+        import_module(_KERNELS)
+    return entries > 2e4 and _KERNELS in sys.modules
+
+
+def taylor_step(z: Any) -> tuple[Any, Any]:
+    """The node of `TAIL_TABLE` nearest |z|, and s in P(Z > |z|) = its tail - s * its density.
+
+    It serves arrays here and single numbers in the kernels, which so agree to the last bit.
+    """
+    z = np.fmin(np.abs(z), _REACH)
+    node = np.int32(z * _NODES_PER_UNIT + 0.5)
+    at = node * (1 / _NODES_PER_UNIT)
+    h = z - at
+    square = at * at
+    series = 1 + h * (-0.5 * at + h * ((square - 1) * (1 / 6) - h * at * (square - 3) * (1 / 24)))
+    return node, h * series
+
+
+def _tail(z: Floats) -> Floats:
+    node, step = taylor_step(z)
+    return np.asarray(TAIL_TABLE.take(2 * node) - TAIL_TABLE.take(2 * node + 1) * step)
+
+
+def cdf(z: Floats) -> Floats:
+    """The standard Gaussian's distribution function."""
+    tails = _tail(z)
+    return np.where(z > 0, 1 - tails, tails)
+
+
+def quantile(shares: Floats) -> Floats:
+    """The inverse of `cdf`, kept finite."""
+    from scipy.special import ndtri
+
+    return np.asarray(ndtri(np.clip(shares, 1e-300, 1 - 1e-16)))
+
+
+def mass(low: Floats, high: Floats, centres: Floats, widths: Floats) -> Floats:
+    """P(low < z <= high), with full relative precision in both tails."""
+    if worth_compiling(len(low) * len(centres)):
+        from tdl.model import kernels
+
+        out = np.empty((len(low), len(centres)))
+        kernels.mass(low, high, centres, 1 / widths, TAIL_TABLE, out)
+        return out
+    start, end = ((edges[:, None] - centres) * (1 / widths) for edges in (low, high))
+    first, second = _tail(start), _tail(end)
+    return np.where((start <= 0) & (end > 0), 1 - first - second, np.abs(first - second))
+
+
+def log_mass(low: Floats, high: Floats, centres: Floats, widths: Floats) -> Floats:
+    """The log of `mass`, finite however far the interval lies."""
+    from scipy.special import log_ndtr
+
+    start, end = ((edges[:, None] - centres) / widths for edges in (low, high))
+    # An interval above its centre is mirrored below it, where the log is precise.
+    start, end = np.maximum(np.where(start > 0, (-end, -start), (start, end)), -_FARTHEST)
+    upper = log_ndtr(end)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        share = -np.expm1(log_ndtr(start) - upper)
+        # Very far out, the two ends round to one number.
+        share = np.where(share > 0, share, np.minimum((high - low)[:, None] / widths, 1))
+        return np.asarray(upper + np.log(share))
+
+
+def density(points: Floats, centres: Floats, widths: Floats) -> Floats:
+    if worth_compiling(len(points) * len(centres)):
+        from tdl.model import kernels
+
+        out = np.empty((len(points), len(centres)))
+        kernels.density(points, centres, 1 / widths, out)
+        return out
+    return np.asarray(np.exp(log_density(points, centres, widths)))
+
+
+def log_density(points: Floats, centres: Floats, widths: Floats) -> Floats:
+    z = (points[:, None] - centres) / widths
+    np.clip(z, -_FARTHEST, _FARTHEST, out=z)
+    z *= z
+    z *= -0.5
+    z -= np.log(widths) + LOG_ROOT_TWO_PI
+    return np.asarray(z)

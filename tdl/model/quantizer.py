@@ -1,0 +1,58 @@
+"""The grids on which a compact model's parameters lie, and their whole-number codes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tdl.arrays import Floats, Ints
+
+# No state's mass is rounded to less than this, in powers of 2 under the largest.
+DEEPEST = 20
+
+
+@dataclass(frozen=True)
+class Quantizer:
+    """Codes per unit for each kind of parameter.
+
+    A width is 2^(code / width), and a state's mass is in proportion to 2^(-code / mass). A centre
+    is code * sqrt(its width) / centre, which spreads the rounding error evenly over wide and
+    narrow components. A weight is in proportion to code^2, where the largest code is `weight`.
+    """
+
+    centre: float
+    width: float
+    mass: float
+    weight: int
+
+    def finer(self, times: int) -> "Quantizer":
+        return Quantizer(
+            self.centre * times, self.width * times, self.mass * times, self.weight * times
+        )
+
+    def width_codes(self, widths: Floats) -> Ints:
+        return np.rint(np.log2(widths) * self.width).astype(np.int64)
+
+    def widths(self, codes: Ints) -> Floats:
+        return np.asarray(np.exp2(codes / self.width))
+
+    def centre_codes(self, centres: Floats, widths: Floats) -> Ints:
+        return np.asarray(np.rint(centres * self.centre / np.sqrt(widths)), np.int64)
+
+    def centres(self, codes: Ints, widths: Floats) -> Floats:
+        return np.asarray(codes * np.sqrt(widths) / self.centre)
+
+    def mass_codes(self, masses: Floats) -> Ints:
+        """From (states, components) masses."""
+        depth = -np.log2(np.maximum(masses / masses.max(axis=0), 2.0**-DEEPEST))
+        return np.asarray(np.rint(depth * self.mass), np.int64)
+
+    def masses(self, codes: Ints) -> Floats:
+        masses = np.exp2(-codes / self.mass)
+        return np.asarray(masses / masses.sum(axis=0))
+
+    def weight_codes(self, weights: Floats) -> Ints:
+        return np.asarray(np.rint(np.sqrt(weights / weights.max()) * self.weight), np.int64)
+
+    def round_weights(self, weights: Floats) -> Floats:
+        """Not normalised."""
+        return np.asarray(self.weight_codes(weights).astype(float) ** 2)

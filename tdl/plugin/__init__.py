@@ -1,0 +1,1 @@
+"""The contracts that plugins meet, and their loading."""

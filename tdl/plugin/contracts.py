@@ -1,0 +1,198 @@
+"""What a touchstone class and a model family must provide. Backends are in `tdl.convex`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from tdl.arrays import Floats, Ints
+from tdl.convex.problem import Matrix, Quadratic
+from tdl.errors import SpecError, suggest
+from tdl.events.functions import Functions
+from tdl.model.components import Components, Mixture
+from tdl.model.quantizer import Quantizer
+from tdl.options import ColumnName, option
+from tdl.table.table import Table
+
+MOST_FUNCTIONS = 200_000
+# Rows times components in the matrix of the `nll` term.
+LIKELIHOOD_ENTRIES = 40_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Touchstone(ABC):
+    """A finite class of functions, all of which are used. Subclass it as a frozen dataclass."""
+
+    name: ClassVar[str]
+    on: tuple[ColumnName, ...] | None = option(None, doc="The columns to use; by default all.")
+
+    @abstractmethod
+    def every(self, table: Table) -> Functions:
+        """Every function of the class."""
+
+    def positions(self, table: Table, *, numeric: bool = False) -> list[int]:
+        """The columns chosen by `on`; less constant ones, and with `numeric` less categories."""
+        chosen = range(len(table.columns)) if self.on is None else locate(table, self.on)
+        positions = [p for p in sorted(set(chosen)) if table.columns[p].numeric or not numeric]
+        if not positions:
+            raise SpecError(f"{self.name} needs a {'numeric ' * numeric}column, and has none")
+        columns = table.columns
+        return [
+            p for p in positions if columns[p].low < columns[p].high or columns[p].gaps
+        ] or positions
+
+
+@dataclass(frozen=True, kw_only=True)
+class DrawnTouchstone(Touchstone):
+    """A class of functions with a distribution to draw them from."""
+
+    count: int | Literal["all"] | None = option(
+        None, doc="How many functions; by default the family decides.", least=0, most=MOST_FUNCTIONS
+    )
+
+    @abstractmethod
+    def draw(self, table: Table, count: int, rng: np.random.Generator) -> Functions:
+        """`count` functions, with all randomness from `rng`; independent, up to 4,096 of them."""
+
+    def every(self, table: Table) -> Functions:
+        raise SpecError(f"{self.name} has endless functions, so `count` must be a number")
+
+
+def locate(table: Table, names: tuple[ColumnName, ...]) -> list[int]:
+    """The position of each named column."""
+    own = [column.name for column in table.columns]
+    folded = {name.casefold(): position for position, name in enumerate(own)}
+    for name in names:
+        if name.casefold() not in folded:
+            why = f": it was left out as {table.left_out[name]}" if name in table.left_out else ""
+            raise SpecError(f"no modelled column is called {name!r}{why}", hint=suggest(name, own))
+    return [own.index(name) if name in own else folded[name.casefold()] for name in names]
+
+
+@dataclass(frozen=True, eq=False)
+class Goal:
+    """The mean over functions of scale * max(|expectation - target| - epsilon, 0) ** power."""
+
+    functions: Functions
+    targets: Floats
+    scale: Floats
+    epsilon: float = 0.0
+    power: Literal[1, 2] = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """What a family is told about the fit that its components will serve.
+
+    `goals` are the losses, and each `subject to` as a steep loss; `spare` says that they hold
+    more functions than the weights' problem will. `terms` maps `nll`, `norm` and `divergence` to
+    their coefficients. `facts` says that there are `known` lines, `sharp` that those need
+    components with almost no width, and `constrained` that there are facts or `subject to`
+    lines. `measure` is a model's size on disk.
+    """
+
+    table: Table
+    rng: np.random.Generator
+    goals: tuple[Goal, ...] = ()
+    terms: Mapping[str, float] = field(default_factory=dict)
+    facts: bool = False
+    sharp: bool = False
+    constrained: bool = False
+    spare: bool = False
+    measure: Callable[[Mixture], int] = lambda mixture: 0
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """A family's components, and how the solver's weights become theirs.
+
+    `start` holds the starting weights, one for each of the solver's variables, and `cap` their
+    upper limits. `spread`, if given, is the (components, variables) map whose columns add to 1;
+    otherwise each variable is one component. `warm` says that `start` is nearly optimal, and
+    `size` is a limit on the saved file. `sharper` gives a basis to try if this one cannot meet
+    the constraints, and `smaller` one to try if it has too many active weights.
+    `settings` and `notes` are for the report.
+    """
+
+    components: Components
+    start: Floats
+    cap: Floats | None = None
+    norm: Quadratic | None = None
+    spread: "Matrix | None" = None
+    quantizer: Quantizer | None = None
+    size: int | None = None
+    warm: bool = False
+    holds_rows: bool = False
+    sharper: Callable[[], "Basis"] | None = None
+    smaller: Callable[[], "Basis"] | None = None
+    settings: Mapping[str, float | str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    def mixture(self, weights: Floats) -> Mixture:
+        """The density at the solver's weights."""
+        own = weights if self.spread is None else self.spread @ weights
+        return Mixture(self.components, own, self.quantizer)
+
+    def without(self, component: int) -> "Basis":
+        """With one component fewer, for a basis that has a `size` and no `spread` or `norm`."""
+        kept = np.delete(np.arange(len(self.start)), component)
+        left = self.start[kept].sum()
+        cap = None if self.cap is None else self.cap[kept] / left
+        components = self.components.take(kept)
+        return replace(self, components=components, start=self.start[kept] / left, cap=cap)
+
+    def distinct(self, positions: Sequence[int]) -> tuple["Basis", Ints | None]:
+        """One variable for each set that is alike on these columns, and each variable's set."""
+        return self, None
+
+    def per_variable(self, measure: Callable[[Components], Floats]) -> Floats:
+        """A (rows, components) measure as (rows, variables)."""
+        matrix = measure(self.components)
+        return matrix if self.spread is None else np.asarray(matrix @ self.spread)
+
+    def likelihood(self, table: Table, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """The (rows, variables) log densities of the `nll` term, and the rows' shares."""
+        table = table.take(sample_rows(table, LIKELIHOOD_ENTRIES // len(self.components), rng))
+        logs = self.components.log_densities(table.values, score_gaps=True)
+        if self.spread is not None:
+            peak = logs.max(axis=1, keepdims=True)
+            with np.errstate(divide="ignore"):
+                logs = peak + np.log(np.exp(logs - peak) @ self.spread)
+        return logs, table.shares
+
+
+def sample_rows(table: Table, most: int, rng: np.random.Generator) -> Ints:
+    """The positions of all the held rows, or of `most` of them at random."""
+    held = len(table.values)
+    return (
+        np.arange(held) if held <= most else np.sort(rng.choice(held, max(most, 1), replace=False))
+    )
+
+
+@dataclass(frozen=True)
+class Family(ABC):
+    """A way to make components for a table. Subclass it as a frozen dataclass of options."""
+
+    name: ClassVar[str]
+    # Whether the columns are read as unbounded reals, with no steps or atoms.
+    plain: ClassVar[bool] = False
+    # Whether a spec with no `touchstone` line gets boxes and halfspaces.
+    broad: ClassVar[bool] = False
+    # Whether `build` gives a `norm`.
+    normed: ClassVar[bool] = False
+
+    @abstractmethod
+    def build(self, task: Task) -> Basis: ...
+
+    def check(self, task: Task) -> None:  # noqa: B027
+        """Refuse what `build` surely would. `tdl check` calls this where building is the fit."""
+
+    def counts(self, table: Table) -> tuple[int, int]:
+        """A touchstone's default count, and how many more functions `build` is then shown."""
+        return 400, 0
+
+    def default_terms(self, table: Table, losses: bool) -> Mapping[str, float]:
+        """The terms of a spec with no `minimize` line, beside any touchstones' `abs`."""
+        return {"nll": 0.01 if losses else 1.0}

@@ -1,0 +1,169 @@
+"""A shortcut for the commonest queries: P or count of one-column clauses, however joined.
+
+The parser would take most of a large batch's time. Here one pattern cuts out every clause, and
+each distinct outline that is left is parsed once. Whatever does not match in full, or cannot be
+bound or answered, is left to the parser, which is the only source of errors.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from tdl.arrays import Bools, Floats, Ints
+from tdl.events.binding import FLIPPED, Binder, range_ends
+from tdl.events.boxes import Boxes
+from tdl.events.conditioning import LEAST_MASS
+from tdl.language.quoting import BOOLEANS, RESERVED
+from tdl.model.clauses import Choices, Clauses, Ranges, intersected
+from tdl.query.outlines import CLAUSE, Outline, outline
+from tdl.query.view import View
+from tdl.schema.columns import Column
+
+_LONGEST = 10_000
+_WORD = r"[^\W\d][\w.]*+"
+_NUMBER = r"-?+[0-9]{1,40}+(?:\.[0-9]{1,40}+)?+(?:[eE][-+]?+[0-9]{1,2}+)?+"
+_LABEL = rf"""{_WORD}|"[^"\n]*+"|'[^'\n]*+'|{_NUMBER}"""
+_LIST = rf"\( *+(?:{_LABEL})(?: *+, *+(?:{_LABEL}))*+ *+\)"
+# The groups are: a leading number and its operator, the name, the operator (none for `between`),
+# a number, any other right-hand side, and the end of a `between`.
+_CLAUSES = re.compile(
+    rf"(?=[-\w`])(?<![\w.])(?:({_NUMBER}) *+([<>]=?+) *+|)({_WORD}|`[^`\n]++`) *+"
+    rf"(?:([<>=]=?+|!=|(?:not )?+in(?= *+\()|is (?:not )?+(?=missing))|between ) *+"
+    rf"(?:({_NUMBER})|({_LABEL}|{_LIST}))(?(4)| ++and ++({_NUMBER}))"
+)
+_labels = re.compile(_LABEL).findall
+
+
+def shortcut_answers(texts: Sequence[str], view: View, population: float) -> Floats:
+    """Each query's exact value, or NaN where it is left to the parser."""
+    values = np.full(len(texts), np.nan)
+    usable = ["" if len(t) > _LONGEST or "\n" in t or CLAUSE in t else t for t in texts]
+    pieces = _CLAUSES.split("\n".join(usable))
+    stride = _CLAUSES.groups + 1
+    shapes, shape = _numbered(CLAUSE.join(pieces[::stride]).split("\n"))
+    outlines = {n: found for n, text in enumerate(shapes) if (found := outline(text))}
+    if not outlines:
+        return values
+    sizes = np.array([text.count(CLAUSE) for text in shapes])[shape]
+    owner, box, clause, piece = _needs(outlines, shape, np.cumsum(sizes) - sizes)
+    fields = np.array(pieces[:-1], object).reshape(-1, stride)[:, 1:]
+    clauses, bound = _clauses(fields, view.binder, box, clause, piece)
+    numbers, boxes = Boxes(len(owner), clauses).inhabited()
+    if (masses := view.box_probabilities(boxes)) is None:
+        return values
+    joint, given = np.bincount(owner[numbers], masses, 2 * len(texts)).reshape(-1, 2).T
+    scale, conditional = np.full(len(shapes), np.nan), np.zeros(len(shapes), bool)
+    for number, found in outlines.items():
+        scale[number], conditional[number] = population if found.counts else 1, found.conditional
+    # A condition without mass may be one on an exact value, or else is an error.
+    given = np.where(conditional[shape], np.where(given > LEAST_MASS, given, np.nan), 1)
+    values = np.minimum(joint / given, 1) * scale[shape]
+    values[np.repeat(np.arange(len(texts)), sizes)[~bound]] = np.nan
+    return np.asarray(values)
+
+
+def _numbered(items: Iterable[Any]) -> tuple[list[Any], Ints]:
+    """The distinct items, and each item's place among them."""
+    items = list(items)
+    places = {item: place for place, item in enumerate(dict.fromkeys(items))}
+    return list(places), np.fromiter(map(places.__getitem__, items), int, len(items))
+
+
+def _members(labels: Ints, count: int) -> list[Ints]:
+    """For each label under `count`, the places that have it."""
+    ends = np.cumsum(np.bincount(labels, minlength=count))
+    return np.split(np.argsort(labels, kind="stable"), ends[:-1])
+
+
+def _needs(outlines: dict[int, Outline], shape: Ints, first: Ints) -> list[Ints]:
+    """Each box's 2 * query + side, and then (box, clause, piece) for all that the boxes need."""
+    parts, boxes, members = [], 0, _members(shape, int(shape.max()) + 1)
+    for number, own in outlines.items():
+        queries = members[number][:, None]
+        starts = boxes + len(own.side) * np.arange(len(queries))[:, None]
+        pieces = np.tile(own.piece, len(queries))
+        parts.append((2 * queries + own.side, starts + own.box, first[queries] + own.slot, pieces))
+        boxes += len(own.side) * len(queries)
+    return [np.concatenate(arrays, axis=None) for arrays in zip(*parts, strict=True)]
+
+
+def _clauses(
+    fields: np.ndarray, binder: Binder, box: Ints, clause: Ints, piece: Ints
+) -> tuple[dict[int, Clauses], Bools]:
+    """The boxes' clauses by column, and whether each clause of the text could be bound."""
+    names, name = _numbered(fields[:, 2].tolist())
+    positions, slot = _numbered(
+        None if text in RESERVED or text in BOOLEANS else binder.find(text.strip("`"))
+        for text in names
+    )
+    slot, bound = slot[name], np.zeros(len(fields), bool)
+    written, needed = _members(slot, len(positions)), _members(slot[clause], len(positions))
+    clauses = {}
+    for position, own, needs in zip(positions, written, needed, strict=True):
+        if position is not None and len(needs):
+            column = binder.columns[position]
+            whole, bound[own] = (_ranges if column.numeric else _choices)(column, fields[own])
+            lines, parts = np.searchsorted(own, clause[needs]), []
+            for number, part in enumerate([whole, *whole.complements()]):
+                chosen = piece[needs] == number
+                parts.append(part.take(lines[chosen], box[needs[chosen]]))
+            clauses[position] = intersected(*parts)
+    # A fixed order of columns rounds a query's product alike in any batch.
+    return dict(sorted(clauses.items())), bound
+
+
+def _ranges(column: Column, fields: np.ndarray) -> tuple[Clauses, Bools]:
+    leads, lead_operators, _, operators, numbers, others, ends = fields.T
+    low, high = np.full(len(fields), -np.inf), np.full(len(fields), np.inf)
+    bound, missing = np.zeros((2, len(fields)), bool)
+
+    def narrow(own: Ints, operator: str, texts: np.ndarray) -> None:
+        start, end = range_ends(column, operator, texts[own].astype(float))
+        low[own], high[own] = np.maximum(low[own], start), np.minimum(high[own], end)
+
+    kinds, kind = _numbered(zip(lead_operators, operators, numbers.astype(bool), strict=True))
+    for (lead, operator, number), own in zip(kinds, _members(kind, len(kinds)), strict=True):
+        if operator in ("is ", "is not ") and not lead:
+            bound[own] = others[own] == "missing"
+            if operator == "is ":
+                low[own], high[own], missing[own] = np.inf, -np.inf, True
+        elif number and operator is None and not lead:
+            narrow(own, ">=", numbers)
+            narrow(own, "<=", ends)
+            bound[own] = True
+        elif number and operator in ("<", "<=", ">", ">=", "=", "=="):
+            narrow(own, operator, numbers)
+            if lead:
+                narrow(own, FLIPPED[lead], leads)
+            bound[own] = True
+    return Ranges(np.arange(len(fields)), low, high, missing), bound
+
+
+def _choices(column: Column, fields: np.ndarray) -> tuple[Clauses, Bools]:
+    kinds, kind = _numbered(zip(*fields.T[[0, 3, 4, 5]], strict=True))
+    states = np.zeros((len(kinds), len(column.levels) + 1), bool)
+    bound = np.zeros(len(kinds), bool)
+    for line, (lead, operator, number, other) in enumerate(kinds):
+        text = number or other
+        if lead or operator is None:
+            continue
+        if operator.startswith("is"):
+            bound[line] = text == "missing"
+            states[line, slice(-1) if "not" in operator else -1] = True
+        elif operator.endswith("in") if text[0] == "(" else operator in ("=", "==", "!="):
+            codes = list(map(_code, repeat(column), _labels(text)))
+            if None not in codes:
+                bound[line], states[line, np.array(codes)] = True, True
+                states[line, :-1] ^= operator in ("!=", "not in")
+    return Choices(np.arange(len(fields)), states[kind, :-1], states[kind, -1]), bound[kind]
+
+
+def _code(column: Column, label: str) -> int | None:
+    if label[0] in "\"'":
+        return column.code(label[1:-1])
+    if label[0] in "-0123456789":
+        return column.code(float(label))
+    return None if label in RESERVED else column.code(label)

@@ -1,0 +1,193 @@
+"""A distribution as users see it: in closed form where there is one, or else with an error."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from tdl.arrays import Floats
+from tdl.errors import QueryError
+from tdl.events import conditioning, formulas, moments
+from tdl.events.binding import Binder, Form
+from tdl.events.boxes import Boxes
+from tdl.events.conditioning import Conditioned
+from tdl.events.events import Events
+from tdl.events.expansion import as_boxes, expand
+from tdl.events.formulas import Formula, InRange
+from tdl.events.halfspaces import Halfspaces
+from tdl.model import qmc, scoring
+from tdl.model.clauses import Ranges
+from tdl.model.components import Mixture
+from tdl.model.numeric import REACH
+
+_FEW_BOXES = 64
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """A mixture given an event, of which the columns at `shown` can be asked about."""
+
+    mixture: Mixture
+    shown: tuple[int, ...]
+    condition: Formula = formulas.ALWAYS
+
+    @cached_property
+    def binder(self) -> Binder:
+        return Binder(self.mixture.columns, self.shown)
+
+    def given(self, formula: Formula) -> "View":
+        """A top-level `x = value` where x has no mass conditions on that exact value."""
+        if formula == formulas.ALWAYS:
+            return self
+        mixture = self.mixture
+        for term in formulas.terms(formula):
+            if isinstance(term, InRange) and term.low == term.high:
+                column = mixture.columns[term.position]
+                if not column.step and term.low not in column.atoms:
+                    mixture = conditioning.at_value(mixture, term.position, term.low)
+        return replace(self, mixture=mixture, condition=formulas.every(self.condition, formula))
+
+    def probabilities(self, events: Sequence[Formula]) -> tuple[Floats, Floats]:
+        """Each event's probability and error."""
+        mixture, columns = self.mixture, self.mixture.columns
+        if self.condition == formulas.ALWAYS:
+            return Events(events, columns).integrate(mixture)
+        values, errors = np.zeros((2, len(events)))
+        unions = [expand(formulas.every(event, self.condition), columns) for event in events]
+        exact = {place: union for place, union in enumerate(unions) if union is not None}
+        if exact:
+            mass, error = self._mass
+            joint = as_boxes(list(exact.values()), columns).integrate(mixture)[0]
+            values[list(exact)] = np.minimum(joint / mass, 1)
+            errors[list(exact)] = joint / mass * error / mass
+        if others := [place for place in range(len(events)) if place not in exact]:
+            asked = tuple(events[place] for place in others)
+            replicates = self._within.replicates(formulas.positions(formulas.Every(asked)))
+            values[others], errors[others] = Events(asked, columns).averages(replicates)
+        return values, errors
+
+    def box_probabilities(self, boxes: Boxes) -> Floats | None:
+        """Each box's probability in one batch, unless the condition is more than a few boxes."""
+        if self.condition == formulas.ALWAYS:
+            return boxes.integrate(self.mixture)[0]
+        if not formulas.is_boxed(self.condition):
+            return None
+        within = self._within
+        if within.rest != formulas.ALWAYS or within.boxes.count > _FEW_BOXES:
+            return None
+        parts = (boxes.within(within.boxes, number) for number in range(within.boxes.count))
+        joint = sum(part.integrate(self.mixture)[0] for part in parts)
+        return np.asarray(np.minimum(joint / within.mass, 1))
+
+    def log_density(self, values: Floats) -> Floats:
+        """At rows of every column, in which the hidden ones are missing."""
+        mixture = self.mixture
+        if self.condition == formulas.ALWAYS:
+            return scoring.log_density(mixture, values)
+        logs = np.empty(len(values))
+        read = np.array(formulas.positions(self.condition), int)
+        patterns, pattern = np.unique(np.isnan(values[:, read]), axis=0, return_inverse=True)
+        for number, absent in enumerate(patterns):
+            rows = values[pattern == number]
+            if not absent.any():
+                inside = formulas.holds(self.condition, rows)
+                logs[pattern == number] = np.where(
+                    inside, scoring.log_density(mixture, rows), -np.inf
+                )
+                continue
+            if (union := expand(self.condition, mixture.columns)) is None:
+                name = mixture.columns[read[absent][0]].name
+                message = f"the condition is not made of ranges, so its density needs {name!r}"
+                raise QueryError(message)
+            logs[pattern == number] = conditioning.log_density_within(
+                mixture, union, read[absent], rows
+            )
+        return np.asarray(logs - np.log(self.mass()))
+
+    def mass(self) -> float:
+        """The condition's probability, which must not be almost nothing."""
+        return self._mass[0]
+
+    @cached_property
+    def _within(self) -> Conditioned:
+        return Conditioned(self.mixture, self.condition)
+
+    @cached_property
+    def _mass(self) -> tuple[float, float]:
+        within, mixture = self._within, self.mixture
+        if within.rest == formulas.ALWAYS:
+            return within.mass, 0.0
+        if within.boxes.clauses:
+            return within.share()
+        (mass,), (error,) = Events([self.condition], mixture.columns).integrate(mixture)
+        if not mass > max(conditioning.LEAST_MASS, 2 * error):
+            raise conditioning.empty_condition(mass)
+        return float(mass), float(error)
+
+    def cdf(self, values: Floats) -> Floats:
+        """P(x <= row) in every numeric column where the row has a value."""
+        columns, clauses = self.mixture.columns, {}
+        for position in (p for p in self.shown if columns[p].numeric):
+            box = np.flatnonzero(~np.isnan(values[:, position]))
+            clauses[position] = Ranges.covering(
+                columns[position], box, np.full(len(box), -np.inf), values[box, position]
+            )
+        if (exact := self.box_probabilities(Boxes(len(values), clauses))) is not None:
+            return exact
+        tests: list[list[Formula]] = [[] for _ in values]
+        for position, ranges in clauses.items():
+            for row, high in zip(ranges.box, ranges.high, strict=True):
+                tests[row].append(InRange(position, high=float(high)))
+        return self.probabilities([formulas.every(*own) for own in tests])[0]
+
+    def statistic(self, form: Form, level: float | None) -> tuple[float, float]:
+        """The mean of a linear form, or its quantile at `level`, and the error."""
+        mixture = self.mixture
+        present = form.present(mixture.columns)
+        within = self._within
+        if present != formulas.ALWAYS:
+            within = Conditioned(mixture, formulas.every(self.condition, present))
+        pairs = [(p, c) for p, c in zip(form.positions, form.coefficients, strict=True) if c]
+        exact = within.rest == formulas.ALWAYS
+        if not pairs or (exact and level is None):
+            value, error = form.constant, 0.0
+            for position, coefficient in pairs:
+                means, bound = moments.partial_means(mixture.components, within.boxes, position)
+                value += coefficient * float(means @ mixture.weights) / within.mass
+                error += abs(coefficient) * bound
+            return value, error
+        if level is not None and exact and len(pairs) == 1:
+            ((position, coefficient),) = pairs
+            value = moments.quantile(mixture, within.boxes, position, np.sign(coefficient), level)
+            return abs(coefficient) * value + form.constant, 0.0
+        gaussian = all(mixture.components.numeric(p).gaussian for p in form.positions)
+        if level is not None and gaussian and self.condition == formulas.ALWAYS:
+            return _gaussian_quantile(mixture, form, level * within.mass), 0.0
+        samples = [form.evaluate(rows) for rows in within.replicates(form.positions)]
+
+        def measure(sample: Floats) -> Floats:
+            if level is None:
+                return np.asarray(sample.mean())
+            sample.partition(rank := math.ceil(level * len(sample)) - 1)
+            return np.asarray(sample[rank])
+
+        whole = np.concatenate(samples)
+        value, error = float(measure(whole)), float(qmc.pooled(list(map(measure, samples)))[1])
+        if level is not None and min(level, 1 - level) * len(whole) < conditioning.LEAST_POINTS:
+            hint = "a quantile of one column, under ranges, is exact at any level"
+            raise QueryError("the level is too far in the tail to integrate numerically", hint=hint)
+        return value, max(error, math.ulp(value))
+
+
+def _gaussian_quantile(mixture: Mixture, form: Form, mass: float) -> float:
+    origin, direction = np.zeros(len(form.positions)), np.array([form.coefficients])
+
+    def under(limits: Floats) -> Halfspaces:
+        return Halfspaces(form.positions, origin, direction, limits, per=len(limits))
+
+    means, deviations, _ = under(np.zeros(1)).moments(mixture.components)
+    low, high = (means - REACH * deviations).min(), (means + REACH * deviations).max()
+    value = moments.invert(lambda limits: under(limits).integrate(mixture)[0], mass, low, high)
+    return value + form.constant

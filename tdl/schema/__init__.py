@@ -1,0 +1,1 @@
+"""Column types, their inference, and finding a name or a level."""

@@ -1,0 +1,1 @@
+"""The table that is fitted, and passes over its rows."""

@@ -1,0 +1,76 @@
+"""Turning cells into the numbers that a model works with, and finding those that it cannot hold."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from tdl.arrays import Bools, Floats
+from tdl.io.batches import Batch
+from tdl.schema.columns import UNSEEN, Column, Level, spell
+from tdl.schema.kinds import not_a_number
+from tdl.schema.notation import meaning, tidy
+
+
+def code_batch(batch: Batch, columns: Sequence[Column]) -> Floats:
+    """The batch as a (rows, columns) matrix. Its cells are found under the columns' names."""
+    values = np.empty((len(batch), len(columns)))
+    for position, column in enumerate(columns):
+        values[:, position] = code_column(batch, column)
+    return values
+
+
+def code_column(batch: Batch, column: Column) -> Floats:
+    cells = batch.cells[column.name]
+    if column.numeric:
+        if (unreadable := cells.unreadable).any():
+            raise not_a_number(batch.cell(column.name, int(unreadable.argmax())), column.name)
+        return snapped(cells.numbers, column)
+    codes, labels = cells.labels()
+    known, is_gap = _spellings(tuple(map(spell, column.levels))), cells.notation.is_gap
+
+    def code(label: Level) -> float:
+        if (exact := known.get(spell(label))) is not None:
+            return exact
+        return np.nan if is_gap(label) else known.get(spell(meaning(label)), UNSEEN)
+
+    return np.array([code(label) for label in labels], dtype=np.float64)[codes]
+
+
+def snapped(values: Floats, column: Column) -> Floats:
+    """The values, with those that are within tolerance of the column's grid moved onto it."""
+    if not column.step:
+        return values
+    if column.kind == "integer" and column.step == 1 and not (values > np.floor(values)).any():
+        return values
+    steps = column.steps(values)
+    return np.where(steps == np.rint(steps), column.grid(steps), values)
+
+
+def faults(values: Floats, column: Column) -> dict[str, Bools]:
+    """For each way in which some coded values lie outside a column's support, which they are."""
+    found = {}
+    if not column.numeric:
+        found["not among its categories"] = values == UNSEEN
+    if column.low > -np.inf:
+        found[f"below its minimum of {column.low:.15g}"] = values < column.low
+    if column.high < np.inf:
+        found[f"above its maximum of {column.high:.15g}"] = values > column.high
+    if column.step:
+        steps = column.steps(values)
+        whole = column.kind == "integer" and column.step == 1
+        fault = "not whole" if whole else f"off its step of {column.step:.15g}"
+        found[fault] = steps > np.floor(steps)
+    return {fault: rows for fault, rows in found.items() if rows.any()}
+
+
+@lru_cache(maxsize=64)
+def _spellings(levels: tuple[str, ...]) -> dict[str, int]:
+    """The index of each level under every spelling of it. Its own spelling comes first."""
+    known = {spell(meaning(tidy(level))): index for index, level in enumerate(levels)}
+    for truth, number in (("false", "0"), ("true", "1")):
+        # An array of numbers can only hold a boolean as 0 or 1.
+        if truth in known:
+            known.setdefault(number, known[truth])
+    known |= {tidy(level): index for index, level in enumerate(levels)}
+    return known | {level: index for index, level in enumerate(levels)}

@@ -1,0 +1,173 @@
+"""From a source and the declared columns to a table that is ready to fit."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from tdl.arrays import Floats
+from tdl.errors import DataError, Span
+from tdl.io.batches import Rows
+from tdl.io.files import notation_of, open_files
+from tdl.io.frames import SOURCE, as_array, open_columns, split_frame
+from tdl.io.table_file import TableFile
+from tdl.schema.declared import Category, Declared
+from tdl.schema.kinds import MOST_INFERRED_LEVELS, MOST_LEVELS
+from tdl.schema.names import find_name, matching_names
+from tdl.schema.notation import Notation
+from tdl.table.coding import code_batch
+from tdl.table.domain import domain_table
+from tdl.table.passes import Scan, each_part
+from tdl.table.settling import Request, settle_columns
+from tdl.table.sources import Gaussians, MarronWand, Source
+from tdl.table.survey import Interest, Survey, Surveyor
+from tdl.table.table import Table, Truth
+
+HELD_ROWS = 400_000
+HELD_CELLS = 10_000_000
+MOST_COLUMNS = 1000
+
+_GIVEN_WEIGHTS = "(weights)"
+
+
+def load_table(
+    source: Source | None,
+    *,
+    frame: Any = None,
+    declared: Mapping[str, Declared | None] = MappingProxyType({}),
+    only: bool = False,
+    seed: int = 0,
+    spans: Mapping[str, Span] = MappingProxyType({}),
+    plain: bool = False,
+    client: Any = None,
+    weights: Any = None,
+) -> Table:
+    """Read, type and encode a table.
+
+    `frame` replaces the source's rows, and `weights` gives one for each row of it. `declared`
+    maps names to types, or to None for a type that is to be inferred; with `only`, just these
+    columns are modelled, in this order. They are called as `declared` spells them, and `spans`
+    places them in the spec. `plain` infers no step, atom or bound. With `client`, the workers
+    of that Dask cluster read the files.
+    """
+    _check_limits(declared, spans)
+    if weights is not None and frame is None:
+        raise DataError("weights need rows in memory", hint='use table("...", weights=COLUMN)')
+    weight: str | None = source.weights if isinstance(source, TableFile) else None
+    truth = None
+    if frame is not None:
+        typed = notation_of(source, typed=True) if isinstance(source, TableFile) else Notation()
+        names, columns = split_frame(frame, list(declared))
+        if weights is not None:
+            if (weights := as_array(weights)).ndim != 1:
+                raise DataError(f"weights must be one for each row, not shape {weights.shape}")
+            ignored = matching_names(weight, names) if weight else []
+            kept = [position for position in range(len(names)) if position not in ignored]
+            names = (*(names[position] for position in kept), _GIVEN_WEIGHTS)
+            columns = [*(columns[position] for position in kept), weights]
+            weight = _GIVEN_WEIGHTS
+        rows, client = open_columns(SOURCE, names, columns, typed), None
+    elif isinstance(source, TableFile):
+        rows = open_files(source, list(declared))
+    elif source is None:
+        return domain_table(declared, seed, spans)
+    else:
+        rows = open_columns(source.name, *split_frame(_draw(source, seed)), Notation())
+        truth, plain, client = source.truth, True, None
+    if weight is not None:
+        weight = rows.names[find_name(weight, rows.names, rows.source)]
+    request = Request(_chosen(rows, declared, only, weight, spans), declared, spans, weight, plain)
+    table = _read(rows, request, seed, client)
+    if truth is None:
+        return table
+    kept = [find_name(column.name, rows.names) for column in table.columns]
+    return replace(table, truth=Truth(truth.weights, truth.centres[:, kept], truth.widths[:, kept]))
+
+
+def _check_limits(declared: Mapping[str, Declared | None], spans: Mapping[str, Span]) -> None:
+    for name, kind in declared.items():
+        if isinstance(kind, Category) and len(kind.levels or ()) > MOST_LEVELS:
+            raise DataError(f"{name!r} has more than {MOST_LEVELS:,} levels", spans.get(name))
+    _check_width("the spec", len(declared))
+
+
+def _check_width(source: str, columns: int) -> None:
+    if columns > MOST_COLUMNS:
+        message = f"{source} has {columns:,} columns, and a model takes at most {MOST_COLUMNS:,}"
+        raise DataError(message, hint="name those that matter: column a, b, c")
+
+
+def _draw(source: Gaussians | MarronWand, seed: int) -> Floats:
+    truth, random = source.truth, np.random.default_rng(seed % 2**64)
+    component = random.choice(len(truth.weights), source.rows, p=truth.weights)
+    return random.normal(truth.centres[component], truth.widths[component])
+
+
+def _chosen(
+    rows: Rows,
+    declared: Mapping[str, Declared | None],
+    only: bool,
+    weight: str | None,
+    spans: Mapping[str, Span],
+) -> Sequence[str]:
+    """The names of the columns to read, in the model's order."""
+    named: dict[int, str] = {}
+    for name in declared:
+        position = find_name(name, rows.names, rows.source, spans.get(name))
+        if named.setdefault(position, name) != name:
+            raise DataError(f"{name!r} and {named[position]!r} are one column", spans.get(name))
+    if only:
+        return list(declared)
+    names = [named.get(n, name) for n, name in enumerate(rows.names) if name != weight]
+    _check_width(rows.source, len(names))
+    return names
+
+
+def _read(rows: Rows, request: Request, seed: int, client: Any) -> Table:
+    if not request.names:
+        raise DataError(f"{rows.source} has no column to model")
+    survey = _survey(rows, request, seed, client)
+    if not survey.rows:
+        weighted = " with a weight above zero" if request.weight else ""
+        raise DataError(f"{rows.source} has no rows{weighted}")
+    sample = [batch for _, batch in survey.pieces if len(batch)]
+    weights = None
+    if request.weight:
+        weights = np.concatenate([batch.weights for batch in sample])
+    columns, left_out, notes = settle_columns(rows, request, survey, sample, weights, client)
+    return Table(
+        columns,
+        np.concatenate([code_batch(batch, columns) for batch in sample]),
+        weights,
+        survey.rows,
+        survey.total,
+        Scan(rows.parts, columns, request.weight, client) if survey.held < survey.rows else None,
+        left_out,
+        (*rows.notes_after(survey.blank), *notes),
+    )
+
+
+def _survey(rows: Rows, request: Request, seed: int, client: Any) -> Survey:
+    interests = {}
+    for name in request.names:
+        kind = request.declared.get(name)
+        most = MOST_LEVELS if name in request.declared else MOST_INFERRED_LEVELS
+        levels = frozenset(kind.levels or ()) if isinstance(kind, Category) else frozenset()
+        interests[name] = Interest(most, isinstance(kind, Category), levels)
+    size = min(HELD_ROWS, HELD_CELLS // len(interests))
+    # Knowing how many rows to expect, each part need keep only its share of the sample. If rows
+    # of weight zero make that too few, a second pass knows better.
+    expected = sum(part.length or 0 for part in rows.parts)
+    while True:
+        cutoff = (size + 10 * math.sqrt(size)) / max(1, expected)
+        surveyor = Surveyor(interests, request.weight, seed, size, cutoff)
+        survey = surveyor.start()
+        for found in each_part("reading rows", surveyor, rows.parts, client):
+            survey.absorb(found)
+        survey.trim()
+        if survey.held == min(size, survey.rows):
+            return survey
+        expected = min(survey.rows, expected // 2)

@@ -1,0 +1,75 @@
+"""Every compiled loop against NumPy."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from strategies import compiled, density, draw_rows, events, mixture, mixtures
+from tdl.events.binding import Binder
+from tdl.events.events import Events
+from tdl.events.halfspaces import Halfspaces
+from tdl.language.parser import parse_event
+from tdl.model import scoring
+
+
+def both(job):
+    with compiled(False):
+        plain = job()
+    with compiled(True):
+        return plain, job()
+
+
+@settings(max_examples=120)
+@given(mixtures(most=5), st.sampled_from([1, 300]))
+def test_log_densities(model, count):
+    rows = draw_rows(model, count)
+    rng = np.random.default_rng(0)
+    numeric = np.array([column.numeric for column in model.columns])
+    rows += rng.choice([0, np.nan, 0.03, -20], rows.shape, p=[0.94, 0.02, 0.02, 0.02]) * numeric
+    plain, fast = both(lambda: scoring.log_density(model, rows))
+    np.testing.assert_allclose(fast, plain, rtol=1e-7, atol=1e-9)
+
+
+def test_a_table_that_is_too_large_is_made_in_parts(monkeypatch):
+    model = mixture("walls", "integer", "inner atom")
+    rows = draw_rows(model, 200)
+    monkeypatch.setattr(scoring, "_TABLE_ENTRIES", 30)
+    np.testing.assert_allclose(*both(lambda: scoring.log_density(model, rows)), atol=1e-9)
+
+
+@settings(max_examples=40)
+@given(mixtures(), st.data(), st.sampled_from([0, 1, 1024, 5000]))
+def test_counts_and_masses_of_events(model, data, count):
+    drawn = data.draw(st.lists(events(model, halfspaces=True), min_size=1, max_size=4))
+    binder = Binder(model.columns)
+    batch = Events([binder.event(parse_event(event.text)) for event in drawn], model.columns)
+    rows, weights = draw_rows(model, count), np.random.default_rng(0).integers(9, size=count) / 4
+    truth = np.array([event.holds(rows) for event in drawn], float)
+    np.testing.assert_array_equal(batch.evaluate(rows).T, truth)
+    for totals in both(lambda: batch.totals(rows, None)):
+        np.testing.assert_array_equal(totals, truth.sum(axis=1))
+    for totals in both(lambda: batch.totals(rows, weights)):
+        np.testing.assert_array_equal(totals, truth @ weights)
+    np.testing.assert_array_equal(*both(lambda: batch.integrate(model, 4096)[0]))
+
+
+@pytest.mark.parametrize("per", [1, 3, 10, 97])
+@pytest.mark.parametrize("spread", [0, 1, 3])
+def test_halfspace_counts_with_ties_gaps_and_outliers(per, spread):
+    rng = np.random.default_rng(per)
+    rows = np.rint(rng.standard_t(2, (9000, 3)) * 3)
+    rows[rng.random(rows.shape) < 0.02] = np.nan
+    directions = rng.integers(-3, 4, (6, 2)).astype(float)
+    thresholds = np.rint(spread * rng.standard_cauchy(6 * per - per // 2) ** spread)
+    batch = Halfspaces((0, 2), np.array([1.0, -2.0]), directions, thresholds, per)
+    projected = (rows[:, [0, 2]] - [1, -2]) @ directions[np.arange(len(batch)) // per].T
+    weights = rng.integers(5, size=len(rows)).astype(float)
+    for totals in both(lambda: batch.totals(rows, weights)):
+        np.testing.assert_array_equal(totals, weights @ (projected <= thresholds))
+
+
+@settings(max_examples=30)
+@given(mixtures())
+def test_a_seed_gives_the_same_rows_on_either_path(model):
+    np.testing.assert_array_equal(*both(lambda: next(density(model).sample_encoded(300, seed=3))))
