@@ -26,7 +26,8 @@ class Column:
 
     With `step` above zero the values are `origin + i * step`; an integer column always has a
     step. `atoms` are values of an unstepped real column that have mass, in rising order. A
-    constant column has `low == high`, which is its one grid point or its one atom.
+    constant column has `low == high`, which is its one grid point or its one atom. With `pooled`
+    above zero, a category's last level stands for that many rare labels, which share its mass.
     """
 
     name: str
@@ -38,6 +39,7 @@ class Column:
     atoms: tuple[float, ...] = ()
     levels: tuple[Level, ...] = ()
     gaps: bool = False
+    pooled: int = 0
 
     @property
     def numeric(self) -> bool:
