@@ -1,16 +1,17 @@
 """Conjunctions of one clause a column. Orthants, marginals and most queries are such boxes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from tdl.arrays import Floats, Ints
 from tdl.events import wording
+from tdl.events.digits import SLACK, shortest_edge
 from tdl.events.functions import Functions, summed
 from tdl.model import normal, qmc
-from tdl.model.clauses import MISSING, Clauses, intersected
+from tdl.model.clauses import MISSING, Clauses, Ranges, intersected
 from tdl.model.components import Components, Mixture
 from tdl.schema.columns import Column
 from tdl.threads import blocks, in_parallel
@@ -30,6 +31,8 @@ class Boxes(Functions):
     starts: Ints | None = None
     anchors: int = 0
     bounds = (0.0, 1.0)
+    indicators = True
+    cost = 1 / 20
 
     def __len__(self) -> int:
         return self.count if self.starts is None else len(self.starts) - 1
@@ -99,7 +102,7 @@ class Boxes(Functions):
         return matrix
 
     def totals(self, values: Floats, weights: Floats | None) -> Floats:
-        if not self.clauses or not normal.worth_compiling(self.count * len(values) / 20):
+        if not self.clauses or not normal.worth_compiling(self.count * len(values) * self.cost):
             return super().totals(values, weights)
         from tdl.events import counting
 
@@ -126,6 +129,21 @@ class Boxes(Functions):
         return " or ".join(
             wording.box(self.between(slice(b, b + 1)).clauses, columns) for b in boxes
         )
+
+    def rounded(
+        self, index: int, rows: Floats, scales: Floats, columns: Sequence[Column]
+    ) -> tuple[Functions, int]:
+        if self.starts is not None:
+            return self, index
+        box = self.between(slice(index, index + 1))
+        clauses = dict(box.clauses)
+        for position, own in box.clauses.items():
+            if isinstance(own, Ranges) and own.low[0] < own.high[0] and not columns[position].step:
+                cells, slack = rows[:, position], SLACK * scales[position]
+                low = -shortest_edge(-own.low[0], -cells, slack)
+                high = shortest_edge(own.high[0], cells, slack)
+                clauses[position] = replace(own, low=np.array([low]), high=np.array([high]))
+        return replace(box, clauses=clauses), 0
 
     def united(self, by_box: np.ndarray) -> Floats:
         """Rows for boxes, summed to rows for functions."""

@@ -23,6 +23,7 @@ class Compounds(Functions):
 
     events: tuple[Formula, ...]
     bounds = (0.0, 1.0)
+    indicators = True
 
     def __len__(self) -> int:
         return len(self.events)
@@ -39,6 +40,8 @@ class Events(Functions):
     """The indicators of `events`, optionally with the `texts` in which they were written."""
 
     bounds = (0.0, 1.0)
+    anchors = 0
+    indicators = True
 
     def __init__(
         self, events: Sequence[Formula], columns: Sequence[Column], texts: Sequence[str] = ()

@@ -28,11 +28,19 @@ def summed(count: Callable[[slice], Floats], rows: int, size: int) -> Floats:
 class Functions(ABC):
     """A subclass needs `__len__` and `evaluate`; the rest has general, numerical defaults.
 
-    `bounds` is the range of every function, and `anchors` the number of rows that shaped any one.
+    Attributes:
+        bounds: The range of every function.
+        anchors: How many rows shaped any one function, or None if that is not declared.
+        standardised: How many columns' spreads in the rows shaped the functions.
+        indicators: Whether every value is 0 or 1.
+        cost: The time to total one function over one row, where NumPy's usual time is 1.
     """
 
     bounds: tuple[float, float] = (-np.inf, np.inf)
-    anchors: int = 0
+    anchors: int | None = None
+    standardised: int = 0
+    indicators: bool = False
+    cost: float = 1.0
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -48,6 +56,15 @@ class Functions(ABC):
     def describe(self, index: int, columns: Sequence[Column]) -> str:
         """One function, in words for the report."""
         return f"function {index + 1}"
+
+    def rounded(
+        self, index: int, rows: Floats, scales: Floats, columns: Sequence[Column]
+    ) -> tuple["Functions", int]:
+        """A batch and a place in it: this function in fewer digits, and the same on `rows`.
+
+        `scales` holds each column's spread.
+        """
+        return self, index
 
     def needs(self, columns: Sequence[Column]) -> Sequence[int]:
         """The positions of the columns that the functions read."""

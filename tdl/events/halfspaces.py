@@ -1,13 +1,14 @@
 """Indicators of linear inequalities over one set of numeric columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from tdl.arrays import Floats, Ints
 from tdl.events import wording
+from tdl.events.digits import SLACK, shortest_edge
 from tdl.events.functions import BUDGET, Functions, summed
 from tdl.model import normal, qmc
 from tdl.model.components import Components, Mixture
@@ -26,7 +27,8 @@ class Halfspaces(Functions):
     """Function f is directions[f // per] . (x - origin) <= thresholds[f], on columns `positions`.
 
     It is false where any of those columns is missing. `oblique` says that the directions are
-    drawn at random, so that no grid of steps lines up with them.
+    drawn at random, so that no grid of steps lines up with them. With `floors`, each function
+    is a slab: its projection must also be above floors[f].
     """
 
     positions: tuple[int, ...]
@@ -36,7 +38,21 @@ class Halfspaces(Functions):
     per: int = 1
     oblique: bool = False
     anchors: int = 0
+    floors: Floats | None = None
     bounds = (0.0, 1.0)
+    indicators = True
+    cost = 1 / 20
+
+    def __post_init__(self) -> None:
+        # Directions through rows are drawn in units of the columns' spreads.
+        if self.anchors and len(self.positions) > 1:
+            object.__setattr__(self, "standardised", len(self.positions))
+
+    @cached_property
+    def sides(self) -> tuple["Halfspaces", "Halfspaces"]:
+        """For slabs: the halfspaces under the thresholds, and those under the floors."""
+        assert self.floors is not None
+        return replace(self, floors=None), replace(self, thresholds=self.floors, floors=None)
 
     def __len__(self) -> int:
         return len(self.thresholds)
@@ -46,9 +62,14 @@ class Halfspaces(Functions):
 
     def evaluate(self, values: Floats) -> Floats:
         projected = (values[:, self.positions] - self.origin) @ self.directions.T
-        return np.asarray(self.thresholds >= self._each(projected.T).T)
+        each = self._each(projected.T).T
+        under = self.thresholds >= each
+        return np.asarray(under if self.floors is None else under & (each > self.floors))
 
     def totals(self, values: Floats, weights: Floats | None) -> Floats:
+        if self.floors is not None:
+            upper, lower = (side.totals(values, weights) for side in self.sides)
+            return upper - lower
         if not normal.worth_compiling(len(self) * len(values) / 50):
             return super().totals(values, weights)
         from tdl.events import counting
@@ -99,6 +120,9 @@ class Halfspaces(Functions):
         """The expectations if every factor were its Gaussian twin."""
         from scipy.special import ndtr
 
+        if self.floors is not None:
+            upper, lower = (side.gaussian_expectations(components) for side in self.sides)
+            return upper - lower
         means, deviations, present = self.moments(components)
         matrix = np.empty((len(self), len(components)))
 
@@ -132,8 +156,29 @@ class Halfspaces(Functions):
 
     def describe(self, index: int, columns: Sequence[Column]) -> str:
         direction = self.directions[index // self.per]
-        threshold = self.thresholds[index] + direction @ self.origin
-        return wording.halfspace([columns[p] for p in self.positions], direction, float(threshold))
+        own, shift = [columns[p] for p in self.positions], float(direction @ self.origin)
+        under = wording.halfspace(own, direction, float(self.thresholds[index]) + shift)
+        if self.floors is None:
+            return under
+        return f"{under} and not {wording.halfspace(own, direction, self.floors[index] + shift)}"
+
+    def rounded(
+        self, index: int, rows: Floats, scales: Floats, columns: Sequence[Column]
+    ) -> tuple[Functions, int]:
+        if self.floors is not None:
+            return self, index
+        positions, exact = self.positions, self.directions[index // self.per]
+        one = Halfspaces(positions, self.origin, exact[None], self.thresholds[[index]])
+        inside, points = one.evaluate(rows)[:, 0], rows[:, positions]
+        slack = SLACK * float(np.linalg.norm(exact * scales[list(positions)]))
+        for digits in range(5, 15):
+            direction = np.array([float(f"{c:.{digits}g}") for c in exact])
+            sums = points @ direction
+            edge = float(one.thresholds[0] + direction @ one.origin)
+            edge = shortest_edge(sums[inside].max(initial=edge) + slack / 1000, sums, slack)
+            if np.array_equal(sums <= edge, inside):
+                return Halfspaces(positions, 0 * one.origin, direction[None], np.array([edge])), 0
+        return one, 0
 
     @cached_property
     def _rungs(self) -> tuple[Ints, Floats]:

@@ -99,7 +99,7 @@ def _anchored_deviation(table: Table, functions: Functions, standardised: int) -
     rows also tilt the distribution of functions, the Donsker-Varadhan inequality charges the
     divergence of that tilt.
     """
-    rows, anchors = table.rows, functions.anchors
+    rows, anchors = table.rows, functions.anchors or 0
     per_column = (SCALE_FACTOR**2 - 1) / 2 - math.log(SCALE_FACTOR)
     fixed = math.log(4 / RISK) + standardised * per_column
     # Anchors are drawn among the rows that have a value, which is a tilt too.
