@@ -4,9 +4,9 @@ from tdl.arrays import Bools, Floats, Ints
 from tdl.convex.algebra import dense, gram, serial_blas
 from tdl.convex.backend import ALL_TERMS, QP_TERMS, Backend, ProblemTerm
 from tdl.convex.problem import Quadratic
-from tdl.convex.restricted import Answer, Restricted, reduced_costs
 from tdl.convex.simplex import repair, tilt
 from tdl.convex.standard_form import StandardForm, standard_form
+from tdl.convex.subproblem import PrimalDual, Subproblem, reduced_costs
 from tdl.errors import (
     DataError,
     InfeasibleError,
@@ -39,6 +39,7 @@ from tdl.plugin.contracts import (
     Basis,
     DrawnTouchstone,
     Family,
+    Goal,
     Task,
     Touchstone,
     locate,
@@ -52,6 +53,10 @@ from tdl.table.spikes import spiking_steps
 from tdl.table.table import Table
 from tdl.tailoring import check_budget, tailor
 from tdl.threads import blocks, in_parallel
+
+# The names that 0.1.0 gave these two.
+Answer = PrimalDual
+Restricted = Subproblem
 
 __all__ = [
     "ALL_TERMS",
@@ -78,6 +83,7 @@ __all__ = [
     "Family",
     "Floats",
     "Functions",
+    "Goal",
     "Halfspaces",
     "InfeasibleError",
     "InputError",
@@ -86,6 +92,7 @@ __all__ = [
     "ModelFileError",
     "Numeric",
     "PluginError",
+    "PrimalDual",
     "ProblemTerm",
     "Quadratic",
     "QueryError",
@@ -94,6 +101,7 @@ __all__ = [
     "SolverError",
     "SpecError",
     "StandardForm",
+    "Subproblem",
     "Table",
     "Task",
     "TdlError",

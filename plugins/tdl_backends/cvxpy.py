@@ -9,11 +9,11 @@ import numpy as np
 from tdl.api import (
     ALL_TERMS,
     QP_TERMS,
-    Answer,
+    PrimalDual,
     ProblemTerm,
-    Restricted,
     SolverError,
     SpecError,
+    Subproblem,
     option,
     standard_form,
 )
@@ -62,7 +62,7 @@ class Cvxpy:
     def unavailable() -> str | None:
         return lacking("cvxpy", "cvxpy")
 
-    def solve(self, problem: Restricted) -> Answer:
+    def solve(self, problem: Subproblem) -> PrimalDual:
         import cvxpy
 
         cp: Any = cvxpy  # its atoms are exported in a way that type checkers do not follow

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tdl.api import Answer, Bools, Floats, Restricted, gram, tilt
+from tdl.api import Bools, Floats, PrimalDual, Subproblem, gram, tilt
 from tdl_backends.cholesky import factorise
 
 MOST_STEPS = 400
@@ -29,7 +29,7 @@ class _Point:
     cost: float
 
 
-def dual_newton(problem: Restricted) -> Answer:
+def dual_newton(problem: Subproblem) -> PrimalDual:
     """Projected Newton steps, damped as Levenberg and Marquardt do, so rows may be redundant."""
     intervals = problem.intervals
     least, most = intervals.slope_range()
@@ -77,17 +77,17 @@ def dual_newton(problem: Restricted) -> Answer:
             pair = np.array([change, expected])
             hessian += (pair.T * [1 / (change @ step), -1 / (expected @ step)]) @ pair
         point, damping = trial, max(damping / 10, 1e-12)
-    return Answer(point.weights, point.multipliers)
+    return PrimalDual(point.weights, point.multipliers)
 
 
-def _evaluate(problem: Restricted, multipliers: Floats) -> _Point:
+def _evaluate(problem: Subproblem, multipliers: Floats) -> _Point:
     prices = (problem.linear + problem.matrix.T @ multipliers) / problem.divergence
     weights, minimum = tilt(prices, problem.start, problem.cap)
     cost = problem.intervals.conjugate(multipliers) - problem.divergence * minimum
     return _Point(multipliers, weights, problem.matrix @ weights, cost)
 
 
-def _covariance(problem: Restricted, weights: Floats, sample: int) -> Floats:
+def _covariance(problem: Subproblem, weights: Floats, sample: int) -> Floats:
     """The dual's Hessian, from about `sample` columns. Weights at their caps take no part."""
     matrix, shares = problem.matrix, np.where(weights < problem.cap, weights, 0.0)
     mass = max(float(shares.sum()), 1e-300)

@@ -14,7 +14,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tdl.api import Answer, Floats, Restricted, dense, reduced_costs, repair
+from tdl.api import Floats, PrimalDual, Subproblem, dense, reduced_costs, repair
 from tdl_backends.newton_system import newton_solver
 
 MOST_STEPS = 100
@@ -26,18 +26,18 @@ INSET = 0.4
 Direction = tuple[Floats, Floats]
 
 
-def interior_point(problem: Restricted) -> Answer:
+def interior_point(problem: Subproblem) -> PrimalDual:
     """Follow the path from the guess, and if that ends far from the optimum, from the centre."""
     answer, gap = _follow(_Path(problem, PROXIMAL * (1e-4 if problem.quadratic is None else 1)), 4)
     if gap <= max(1e3 * problem.tolerance, 1e-6):
         return answer
     room = np.minimum(problem.cap, 1.0)
-    centre = Answer(room / room.sum(), np.zeros(len(problem.intervals)))
+    centre = PrimalDual(room / room.sum(), np.zeros(len(problem.intervals)))
     other, other_gap = _follow(_Path(replace(problem, guess=centre), 1e-5 * PROXIMAL), MOST_STEPS)
     return other if other_gap < gap else answer
 
 
-def _follow(path: "_Path", patience: int) -> tuple[Answer, float]:
+def _follow(path: "_Path", patience: int) -> tuple[PrimalDual, float]:
     """The answer with the least gap on the path, which ends at the tolerance, at rounding,
     or after `patience` short steps in a row."""
     problem = path.problem
@@ -63,7 +63,7 @@ def _follow(path: "_Path", patience: int) -> tuple[Answer, float]:
 class _Path:
     """The iterate. `primal` is (slacks, excesses, room under caps, weights), paired with `dual`."""
 
-    def __init__(self, problem: Restricted, proximal: float) -> None:
+    def __init__(self, problem: Subproblem, proximal: float) -> None:
         self.problem = problem
         intervals, likelihood = problem.intervals, problem.likelihood
         self.matrix = dense(problem.matrix)
@@ -139,10 +139,10 @@ class _Path:
         """The duality gap that the iterate would have if it were feasible."""
         return float((self.primal * self.dual) @ self.barrier)
 
-    def answer(self) -> Answer:
+    def answer(self) -> PrimalDual:
         """The iterate in the problem's own terms."""
         multipliers = self._by_row(self.signs * self.dual[self.slacks])
-        return Answer(
+        return PrimalDual(
             repair(self.primal[self.weights], self.problem.cap),
             multipliers[: len(self.problem.intervals)],
         )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from tdl.api import ALL_TERMS, Answer, ProblemTerm, Restricted
+from tdl.api import ALL_TERMS, PrimalDual, ProblemTerm, Subproblem
 from tdl_backends.dual_newton import dual_newton
 from tdl_backends.interior_point import interior_point
 
@@ -17,14 +17,13 @@ class Native:
 
     name: ClassVar[str] = "native"
     terms: ClassVar[frozenset[ProblemTerm]] = ALL_TERMS
-    # A point of the core's own search that is already verified as optimal needs no more work.
-    takes_scouted: ClassVar[bool] = True
+    accepts_presolved: ClassVar[bool] = True
 
     @staticmethod
     def unavailable() -> str | None:
         return None
 
-    def solve(self, problem: Restricted) -> Answer:
+    def solve(self, problem: Subproblem) -> PrimalDual:
         rows, columns = problem.matrix.shape
         separable = problem.quadratic is None and problem.likelihood is None
         if problem.divergence and separable and columns > max(2 * rows, FEW_WEIGHTS):

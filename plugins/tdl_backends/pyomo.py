@@ -8,14 +8,14 @@ import numpy as np
 from tdl.api import (
     ALL_TERMS,
     QP_TERMS,
-    Answer,
     Floats,
     Ints,
+    PrimalDual,
     ProblemTerm,
-    Restricted,
     SolverError,
     SpecError,
     StandardForm,
+    Subproblem,
     option,
     standard_form,
 )
@@ -44,7 +44,7 @@ class Pyomo:
     def unavailable() -> str | None:
         return lacking("pyomo", "ipopt")
 
-    def solve(self, problem: Restricted) -> Answer:
+    def solve(self, problem: Subproblem) -> PrimalDual:
         if self.solver.lower() == "ipopt":
             return Ipopt().solve(problem)
         return _solve(problem, self.solver.lower())
@@ -63,7 +63,7 @@ class Ipopt:
     def unavailable() -> str | None:
         return Pyomo.unavailable() or why_no_ipopt()
 
-    def solve(self, problem: Restricted) -> Answer:
+    def solve(self, problem: Subproblem) -> PrimalDual:
         accuracy = float(np.clip(problem.tolerance, 1e-10, 1e-7))
         options = {**IPOPT_OPTIONS, "tol": accuracy, "max_iter": self.iterations, "sb": "yes"}
         # Pyomo's presolve would remove short rows, and their multipliers with them.
@@ -73,7 +73,7 @@ class Ipopt:
         )
 
 
-def _solve(problem: Restricted, name: str, **settings: Any) -> Answer:
+def _solve(problem: Subproblem, name: str, **settings: Any) -> PrimalDual:
     import pyomo.environ  # noqa: F401  (it registers the solvers)
     from pyomo.contrib.solver.common.factory import SolverFactory
 

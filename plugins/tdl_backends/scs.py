@@ -7,11 +7,11 @@ import numpy as np
 
 from tdl.api import (
     ALL_TERMS,
-    Answer,
     Floats,
+    PrimalDual,
     ProblemTerm,
-    Restricted,
     StandardForm,
+    Subproblem,
     option,
     standard_form,
 )
@@ -34,7 +34,7 @@ class Scs:
     def unavailable() -> str | None:
         return lacking("scs", "all")
 
-    def solve(self, problem: Restricted) -> Answer:
+    def solve(self, problem: Subproblem) -> PrimalDual:
         import scs
         from scipy import sparse
 

@@ -5,7 +5,7 @@ from typing import ClassVar, Literal, Protocol, TypeAlias, get_args, runtime_che
 import numpy as np
 
 from tdl.convex.problem import Problem
-from tdl.convex.restricted import Answer, Restricted
+from tdl.convex.subproblem import PrimalDual, Subproblem
 from tdl.errors import SolverError, SpecError, TdlError
 
 ProblemTerm: TypeAlias = Literal["linear", "quadratic", "likelihood", "divergence"]
@@ -23,7 +23,12 @@ _SPELLINGS: dict[ProblemTerm, str] = {
 
 @runtime_checkable
 class Backend(Protocol):
-    """A frozen dataclass, whose fields are its options, that hands problems to one solver."""
+    """A frozen dataclass, whose fields are its options, that hands problems to one solver.
+
+    On a large problem the core first presolves, by its own active-set Newton method. A backend
+    that declares `accepts_presolved: ClassVar[bool] = True` is not called when that point is
+    already verified as optimal. Any other always solves, and its weights are the ones kept.
+    """
 
     name: ClassVar[str]
 
@@ -35,7 +40,7 @@ class Backend(Protocol):
     def unavailable() -> str | None:
         """Why it cannot run here, or None. This is cheap, and imports no solver."""
 
-    def solve(self, problem: Restricted) -> Answer:
+    def solve(self, problem: Subproblem) -> PrimalDual:
         """Its best answer, converged or not, for the core to verify. With none, it raises."""
 
 
@@ -63,7 +68,7 @@ def require(backend: Backend, terms: set[ProblemTerm]) -> None:
         )
 
 
-def consult(backend: Backend, problem: Restricted) -> Answer:
+def consult(backend: Backend, problem: Subproblem) -> PrimalDual:
     """The backend's answer, known to be finite and of the right shape, and nothing more."""
     try:
         answer = backend.solve(problem)
@@ -82,4 +87,4 @@ def consult(backend: Backend, problem: Restricted) -> Answer:
         )
     if not (np.isfinite(weights).all() and np.isfinite(multipliers).all()):
         raise SolverError(f"the backend {backend.name} returned NaN or infinite values")
-    return Answer(weights, multipliers)
+    return PrimalDual(weights, multipliers)

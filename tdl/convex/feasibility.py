@@ -9,9 +9,9 @@ from tdl.convex.algebra import serial_blas, stack
 from tdl.convex.backend import Backend, require
 from tdl.convex.intervals import Intervals
 from tdl.convex.problem import Matrix, Problem
-from tdl.convex.restricted import Restricted
 from tdl.convex.search import search
 from tdl.convex.simplex import repair
+from tdl.convex.subproblem import Subproblem
 from tdl.convex.whole import Whole, assemble
 from tdl.convex.working_set import first_point, is_wide
 from tdl.errors import InfeasibleError, SolverError
@@ -81,7 +81,7 @@ def least_widening(problem: Problem, backend: Backend) -> Widening:
 
 
 def _widen(
-    terms: Restricted, used: Bools, soft: Bools, weights: Floats, columns: Ints, backend: Backend
+    terms: Subproblem, used: Bools, soft: Bools, weights: Floats, columns: Ints, backend: Backend
 ) -> tuple[float, Floats, Floats]:
     """The least widening of the `soft` rows that meets the `used` ones, weights and multipliers."""
 
@@ -118,7 +118,7 @@ def _widen(
     return amount, weights, blame
 
 
-def _linear_programme(terms: Restricted, sides: Ints, soft: Bools, most: float) -> Whole:
+def _linear_programme(terms: Subproblem, sides: Ints, soft: Bools, most: float) -> Whole:
     """Minimise t <= `most` over low - t <= Cw <= high + t, as a problem on a larger simplex.
 
     Its weights are (w, t / most, 1 - t / most) / 2, and a last row holds the two new ones to a

@@ -7,8 +7,8 @@ import numpy as np
 
 from tdl.arrays import Floats
 from tdl.convex.algebra import dense, gram, submatrix
-from tdl.convex.restricted import Answer, Assessment, Restricted, reduced_costs
 from tdl.convex.simplex import repair
+from tdl.convex.subproblem import Assessment, PrimalDual, Subproblem, reduced_costs
 
 NEWTON_STEPS = 6
 LARGEST_SYSTEM = 3000
@@ -16,7 +16,7 @@ LARGEST_SYSTEM = 3000
 DAMPING = 1e-11
 
 
-def settle(problem: Restricted, answer: Answer, enough: float) -> tuple[Answer, Answer]:
+def settle(problem: Subproblem, answer: PrimalDual, enough: float) -> tuple[PrimalDual, PrimalDual]:
     """The sparsest tidying of `answer` whose gap is `enough`, twice.
 
     If there is none, the pair is the most accurate tidying and the sparsest.
@@ -27,16 +27,16 @@ def settle(problem: Restricted, answer: Answer, enough: float) -> tuple[Answer, 
         if gap <= enough:
             return candidate, candidate
         tried.append((gap, candidate))
-    untouched = Answer(repair(answer.weights, problem.cap), answer.multipliers)
+    untouched = PrimalDual(repair(answer.weights, problem.cap), answer.multipliers)
     tried.append((problem.assess(untouched).gap, untouched))
     return min(tried, key=lambda pair: pair[0])[1], tried[0][1]
 
 
-def _tidyings(problem: Restricted, answer: Answer) -> Iterator[Answer]:
+def _tidyings(problem: Subproblem, answer: PrimalDual) -> Iterator[PrimalDual]:
     """Feasible answers near `answer`: rounded to the bounds boldly, gently, and then polished."""
     cap = problem.cap
     weights = repair(answer.weights, cap)
-    answer = Answer(weights, np.clip(answer.multipliers, *problem.intervals.slope_range()))
+    answer = PrimalDual(weights, np.clip(answer.multipliers, *problem.intervals.slope_range()))
     assessment = problem.assess(answer)
     pull = _pull(problem, weights, assessment)
     for boldness in (1.0, 0.01) if pull.any() else (0.0,):
@@ -51,7 +51,7 @@ def _tidyings(problem: Restricted, answer: Answer) -> Iterator[Answer]:
         answer, assessment = stepped, problem.assess(stepped)
 
 
-def _pull(problem: Restricted, weights: Floats, assessment: Assessment) -> Floats:
+def _pull(problem: Subproblem, weights: Floats, assessment: Assessment) -> Floats:
     """The reduced costs in units of weight: a weight below its pull belongs at zero."""
     if problem.divergence:
         return np.zeros(len(weights))
@@ -61,7 +61,9 @@ def _pull(problem: Restricted, weights: Floats, assessment: Assessment) -> Float
     return np.asarray(costs / (min(typical, 1.0) * len(weights)))
 
 
-def _newton_step(problem: Restricted, answer: Answer, assessment: Assessment) -> Answer | None:
+def _newton_step(
+    problem: Subproblem, answer: PrimalDual, assessment: Assessment
+) -> PrimalDual | None:
     """Guess which bounds and kinks are active, and solve the optimality conditions for them."""
     weights, intervals, values = answer.weights, problem.intervals, assessment.values
     pulled = weights - _pull(problem, weights, assessment)
@@ -81,7 +83,7 @@ def _newton_step(problem: Restricted, answer: Answer, assessment: Assessment) ->
         return None
     multipliers = np.where(held, answer.multipliers, intervals.scale * np.sign(pushed))
 
-    current = problem.assess(Answer(settled, multipliers))
+    current = problem.assess(PrimalDual(settled, multipliers))
     gradient = current.gradient[free]
     hessian = np.zeros((len(free), len(free)))
     if problem.quadratic is not None:
@@ -112,4 +114,4 @@ def _newton_step(problem: Restricted, answer: Answer, assessment: Assessment) ->
     multipliers[rows] += step[len(free) : -1]
     if problem.likelihood and not (problem.likelihood.matrix @ settled).min() > 0:
         return None
-    return Answer(settled, multipliers) if np.isfinite(step).all() else None
+    return PrimalDual(settled, multipliers) if np.isfinite(step).all() else None

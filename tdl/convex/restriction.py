@@ -12,8 +12,8 @@ import numpy as np
 from tdl.arrays import Floats, Ints
 from tdl.convex.algebra import dense, flushed, gram, submatrix
 from tdl.convex.problem import Likelihood, Matrix
-from tdl.convex.restricted import Answer, Restricted
 from tdl.convex.simplex import repair
+from tdl.convex.subproblem import PrimalDual, Subproblem
 from tdl.convex.whole import Whole
 from tdl.convex.working_set import MOST_COLUMNS
 
@@ -42,7 +42,7 @@ class Restriction:
     folded term holds only near the point.
     """
 
-    problem: Restricted
+    problem: Subproblem
     columns: Ints
     rows: Ints
     fixed: Floats
@@ -54,14 +54,14 @@ class Restriction:
         """The same problem, to be solved to another tolerance."""
         return replace(self, problem=replace(self.problem, tolerance=tolerance))
 
-    def weights(self, answer: Answer, cap: Floats) -> Floats:
+    def weights(self, answer: PrimalDual, cap: Floats) -> Floats:
         """Every weight of the whole problem, whose caps are `cap`."""
         weights = self.fixed.copy()
         full = answer.weights >= self.problem.cap
         weights[self.columns] = np.where(full, cap[self.columns], self.mass * answer.weights)
         return weights
 
-    def multipliers(self, answer: Answer, slopes: Floats) -> Floats:
+    def multipliers(self, answer: PrimalDual, slopes: Floats) -> Floats:
         """Every multiplier of the whole problem, given the slope of each row's cost."""
         multipliers = slopes.copy()
         multipliers[self.rows] = answer.multipliers * self.unit / self.mass
@@ -69,7 +69,7 @@ class Restriction:
 
 
 def restrict(
-    whole: Whole, point: Answer, columns: Ints, folding: Folding, unit: float, tolerance: float
+    whole: Whole, point: PrimalDual, columns: Ints, folding: Folding, unit: float, tolerance: float
 ) -> Restriction:
     """The problem in `columns` around `point`, to be solved to `tolerance` times `unit`."""
     terms, weights = whole.terms, point.weights
@@ -119,7 +119,7 @@ def restrict(
         else:
             likelihood = Likelihood(entries, scale / unit)
 
-    problem = Restricted(
+    problem = Subproblem(
         quadratic=None if model.quadratic is None else model.quadratic / unit,
         linear=(model.linear - model.linear @ guess) / unit,
         matrix=matrix,
@@ -128,7 +128,7 @@ def restrict(
         divergence=terms.divergence * mass / unit,
         start=terms.start[columns],
         cap=cap,
-        guess=Answer(repair(guess, cap), point.multipliers[rows] * mass / unit),
+        guess=PrimalDual(repair(guess, cap), point.multipliers[rows] * mass / unit),
         tolerance=tolerance,
     )
     return Restriction(problem, columns, rows, fixed, mass, unit, approximate)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tdl.arrays import Floats, Ints
-from tdl.convex.restricted import Answer, Assessment
+from tdl.convex.subproblem import Assessment, PrimalDual
 from tdl.convex.whole import Whole
 from tdl.progress import announce
 
@@ -22,7 +22,7 @@ class Round:
     It is `tidy` unless some weights that look idle could not be rounded to zero.
     """
 
-    answer: Answer
+    answer: PrimalDual
     columns: Ints
     objective: float
     penalty: float
@@ -38,7 +38,7 @@ class Round:
 
 
 def judge(
-    whole: Whole, answer: Answer, columns: Ints, values: Floats | None = None
+    whole: Whole, answer: PrimalDual, columns: Ints, values: Floats | None = None
 ) -> tuple[Round, Assessment]:
     """Verify `answer` on the whole problem. `values` is matrix @ w, if that is at hand."""
     intervals, banded = whole.terms.intervals, whole.banded

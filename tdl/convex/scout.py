@@ -15,8 +15,8 @@ from tdl.arrays import Floats, Ints
 from tdl.convex.algebra import dense
 from tdl.convex.intervals import Intervals
 from tdl.convex.pivoting import Step, add_rows, bounded_step
-from tdl.convex.restricted import Answer, Assessment, safe_length
 from tdl.convex.rounds import BAND_TOLERANCE, Round, judge, report
+from tdl.convex.subproblem import Assessment, PrimalDual, safe_length
 from tdl.convex.whole import Whole
 from tdl.convex.working_set import check_size, next_columns
 
@@ -52,7 +52,7 @@ def scout(whole: Whole, weights: Floats, columns: Ints) -> Round:
     duals: Floats = np.zeros(len(intervals))
     # A dearer row has a narrower kink, so that rounding costs every row the same.
     spans = len(intervals) / (intervals.scale * np.sum(1 / intervals.scale))
-    current, assessment = judge(whole, Answer(weights, duals), columns)
+    current, assessment = judge(whole, PrimalDual(weights, duals), columns)
     best, lowest, narrowest, stalls = current, np.inf, np.inf, 0
     steadiness = _Steadiness(0.1 * max(abs(current.objective), whole.floor))
     for _ in range(MOST_STEPS):
@@ -72,7 +72,7 @@ def scout(whole: Whole, weights: Floats, columns: Ints) -> Round:
                 intervals.slopes(reached),
                 np.clip(forces, model.least, model.most),
             )
-            current, assessment = judge(whole, Answer(weights, multipliers), columns, reached)
+            current, assessment = judge(whole, PrimalDual(weights, multipliers), columns, reached)
             report(current)
             if current.optimal:
                 return current

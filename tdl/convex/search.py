@@ -8,9 +8,9 @@ import numpy as np
 from tdl.arrays import Floats, Ints
 from tdl.convex.backend import Backend, consult
 from tdl.convex.polish import settle
-from tdl.convex.restricted import Answer, safe_length
 from tdl.convex.restriction import FEW_ROWS, Folding, Restriction, restrict
 from tdl.convex.rounds import OPTIMAL_GAP, Round, judge
+from tdl.convex.subproblem import PrimalDual, safe_length
 from tdl.convex.whole import Whole
 from tdl.convex.working_set import check_size, is_wide, next_columns
 
@@ -40,7 +40,7 @@ def search(
     terms = whole.terms
     intervals = terms.intervals
     allowed = np.flatnonzero(terms.cap > 0)
-    point = Answer(weights, np.zeros(len(intervals)) if multipliers is None else multipliers)
+    point = PrimalDual(weights, np.zeros(len(intervals)) if multipliers is None else multipliers)
     current, _ = judge(whole, point, columns)
     tolerance, folding = LOOSEST, Folding(caution=1, unsettled=len(intervals))
     if multipliers is not None and current.gap <= 10 * OPTIMAL_GAP:
@@ -96,7 +96,7 @@ def _step(
     weights: Floats,
     tolerance: float,
     slack: float,
-) -> tuple[Answer, Floats, int]:
+) -> tuple[PrimalDual, Floats, int]:
     """One call of the backend, carried back to the whole problem.
 
     Returns the answer, its weights with every idle one at zero, and how many folded rows the
@@ -116,7 +116,7 @@ def _step(
     if terms.likelihood and sparse is not answer:
         densities = terms.likelihood.matrix @ np.column_stack([rounded, proposed])
         rounded = rounded if (2 * densities[:, 0] > densities[:, 1]).all() else proposed
-    return Answer(proposed, restriction.multipliers(answer, slopes)), rounded, crossings
+    return PrimalDual(proposed, restriction.multipliers(answer, slopes)), rounded, crossings
 
 
 def _descend(whole: Whole, weights: Floats, proposed: Floats, slack: float) -> Floats:

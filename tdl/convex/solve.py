@@ -10,11 +10,11 @@ from tdl.convex.algebra import serial_blas
 from tdl.convex.backend import Backend, require, terms_of
 from tdl.convex.feasibility import BandConflictError, least_widening
 from tdl.convex.problem import Problem
-from tdl.convex.restricted import Answer
 from tdl.convex.restriction import FEW_ROWS
 from tdl.convex.rounds import BAND_TOLERANCE, OPTIMAL_GAP, Round, judge, report
 from tdl.convex.scout import scout
 from tdl.convex.search import search
+from tdl.convex.subproblem import PrimalDual
 from tdl.convex.whole import Whole, assemble, excluded_columns
 from tdl.convex.working_set import FEW_COLUMNS, first_point
 from tdl.errors import InfeasibleError, SolverError
@@ -58,7 +58,7 @@ def solve(problem: Problem, backend: Backend) -> Solution:
     with serial_blas():
         if room.sum() > 1 + ROUNDING:
             return _optimise(problem, whole, backend)
-        answer = Answer(room / room.sum(), np.zeros(len(whole.banded)))
+        answer = PrimalDual(room / room.sum(), np.zeros(len(whole.banded)))
         forced, _ = judge(whole, answer, np.flatnonzero(room))
     if forced.violation > BAND_TOLERANCE:
         raise BandConflictError(least_widening(problem, backend))
@@ -86,7 +86,7 @@ def _optimise(problem: Problem, whole: Whole, backend: Backend) -> Solution:
     multipliers = None
     if _worth_scouting(whole):
         found = scout(whole, weights, columns)
-        if found.optimal and getattr(backend, "takes_scouted", False):
+        if found.optimal and getattr(backend, "accepts_presolved", False):
             return Solution(found.answer.weights, found.objective, found.gap, "optimal", 0)
         whole = replace(whole, bound=found.bound)
         weights, multipliers = found.answer.weights, found.answer.multipliers

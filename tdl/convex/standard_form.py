@@ -7,7 +7,7 @@ import numpy as np
 
 from tdl.arrays import Floats
 from tdl.convex.problem import Likelihood
-from tdl.convex.restricted import Answer, Restricted
+from tdl.convex.subproblem import PrimalDual, Subproblem
 
 if TYPE_CHECKING:
     from scipy.sparse import csc_array
@@ -36,12 +36,12 @@ class StandardForm:
     entropy: float
     start: Floats
 
-    def answer(self, point: Floats, duals: Floats) -> Answer:
+    def answer(self, point: Floats, duals: Floats) -> PrimalDual:
         """The way back, from x and the y of the Lagrangian, f(x) + y @ (matrix @ x - target)."""
-        return Answer(np.asarray(point)[: self.size] / self.size, np.asarray(duals)[1:])
+        return PrimalDual(np.asarray(point)[: self.size] / self.size, np.asarray(duals)[1:])
 
 
-def standard_form(problem: Restricted) -> StandardForm:
+def standard_form(problem: Subproblem) -> StandardForm:
     """Write each row as matrix @ w = inside + above - below, and charge for the last two.
 
     `inside` lies in the row's interval. It is a constant where that is a point, and a side that

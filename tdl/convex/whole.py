@@ -9,7 +9,7 @@ from tdl.convex.algebra import dense, stack
 from tdl.convex.intervals import Intervals
 from tdl.convex.kernel import Kernel
 from tdl.convex.problem import Band, Likelihood, Loss, Matrix, Problem
-from tdl.convex.restricted import Answer, Restricted
+from tdl.convex.subproblem import PrimalDual, Subproblem
 from tdl.errors import SolverError
 
 # The first price of breaking a band, as a multiple of the slope of the rest of the objective.
@@ -24,7 +24,7 @@ class Whole:
     `bound` is known to be at or below the optimum.
     """
 
-    terms: Restricted
+    terms: Subproblem
     kernel: Kernel | None
     banded: Bools
     constant: float
@@ -78,7 +78,7 @@ def assemble(problem: Problem) -> Whole:
     sums = [matrix @ start, scale, likelihood.matrix @ start if likelihood else start, [slope]]
     if not np.isfinite(np.concatenate(sums)).all() or np.isnan(low).any() or np.isnan(high).any():
         raise SolverError("the problem holds NaN or infinite values")
-    terms = Restricted(
+    terms = Subproblem(
         quadratic=None,
         linear=np.zeros(size),
         matrix=matrix,
@@ -87,7 +87,7 @@ def assemble(problem: Problem) -> Whole:
         divergence=problem.divergence,
         start=start,
         cap=np.where(cap >= 1.0, np.inf, cap),
-        guess=Answer(start, np.zeros(len(low))),
+        guess=PrimalDual(start, np.zeros(len(low))),
         tolerance=0.0,
     )
     # No other term is negative, which is the better bound where the optimum is a perfect fit.

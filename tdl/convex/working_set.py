@@ -3,8 +3,8 @@
 import numpy as np
 
 from tdl.arrays import Floats, Ints
-from tdl.convex.restricted import Restricted, reduced_costs
 from tdl.convex.simplex import cheapest, project
+from tdl.convex.subproblem import Subproblem, reduced_costs
 from tdl.convex.whole import Whole
 from tdl.errors import SolverError
 
@@ -18,7 +18,7 @@ COVER = 0.05
 ALIKE = 0.5
 
 
-def first_point(terms: Restricted, warm: bool) -> tuple[Floats, Ints]:
+def first_point(terms: Subproblem, warm: bool) -> tuple[Floats, Ints]:
     """Feasible weights with a finite objective, and the first working set."""
     cap, start = terms.cap, terms.start
     allowed = np.flatnonzero(cap > 0)

@@ -8,9 +8,9 @@ import numpy as np
 
 from tdl.convex.backend import ALL_TERMS, Backend, ProblemTerm, consult
 from tdl.convex.problem import Band, Likelihood, Loss, Problem, Quadratic
-from tdl.convex.restricted import Answer, Restricted
 from tdl.convex.simplex import repair
 from tdl.convex.solve import solve
+from tdl.convex.subproblem import PrimalDual, Subproblem
 from tdl.testing.cases import Cases, expect, seeded
 
 WEIGHTS, FUNCTIONS = 12, 20
@@ -27,12 +27,12 @@ class _Watched:
     def __getattr__(self, name: str) -> Any:
         return getattr(self.backend, name)
 
-    def solve(self, problem: Restricted) -> Answer:
+    def solve(self, problem: Subproblem) -> PrimalDual:
         answer = consult(self.backend, problem)
         weights = repair(answer.weights, problem.cap)
         off = np.abs(weights - answer.weights).max()
         expect(off <= ACCURACY, f"its weights are {off:.1e} from being feasible")
-        verdict = problem.assess(Answer(weights, answer.multipliers))
+        verdict = problem.assess(PrimalDual(weights, answer.multipliers))
         expect(
             verdict.gap <= 10 * ACCURACY * max(1, abs(verdict.objective)),
             f"its answer has a duality gap of {verdict.gap:.1e}: either the weights are not "

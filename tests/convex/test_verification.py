@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from convex.instances import banded, capped, hyperkernel, literal, support_vectors, uniform
-from tdl.api import ALL_TERMS, QP_TERMS, Answer, Backend, standard_form
+from tdl.api import ALL_TERMS, QP_TERMS, Backend, PrimalDual, standard_form
 from tdl.convex.problem import Problem
 from tdl.convex.simplex import cheapest, project, repair, tilt
 from tdl.convex.solve import solve
@@ -74,7 +74,10 @@ def crash(answer):
         (lambda answer: replace(answer, multipliers=answer.multipliers + np.inf), "infinite"),
         (lambda answer: replace(answer, weights=answer.weights[1:]), "59 weights"),
         (lambda answer: replace(answer, weights=np.eye(60)[0]), "passed verification"),
-        (lambda answer: Answer(0 * answer.weights, 0 * answer.multipliers), "passed verification"),
+        (
+            lambda answer: PrimalDual(0 * answer.weights, 0 * answer.multipliers),
+            "passed verification",
+        ),
     ],
 )
 def test_a_faulty_backend_is_an_error(fault, message):
@@ -124,7 +127,7 @@ def test_the_bound_holds_for_any_weights_and_multipliers(seed, divergence, power
     problem = replace(problem, divergence=divergence, likelihood=hyperkernel(5, 12).likelihood)
     whole, rng = assemble(problem), np.random.default_rng(seed)
     weights = repair(0.1 * rng.dirichlet(np.ones(12)) + 0.9 * literal(problem)[0], problem.cap)
-    judged = whole.terms.assess(Answer(weights, rng.normal(0, 0.1, 6)), whole.product(weights))
+    judged = whole.terms.assess(PrimalDual(weights, rng.normal(0, 0.1, 6)), whole.product(weights))
     assert judged.bound <= literal(problem)[1] <= judged.objective
 
 

@@ -11,8 +11,8 @@ from tdl.convex.simplex import cheapest, tilt
 
 
 @dataclass(frozen=True, eq=False)
-class Answer:
-    """One weight for each column, and one multiplier for each row of `Restricted.matrix`."""
+class PrimalDual:
+    """One weight for each column, and one multiplier for each row of `Subproblem.matrix`."""
 
     weights: Floats
     multipliers: Floats
@@ -37,7 +37,7 @@ class Assessment:
 
 
 @dataclass(frozen=True, eq=False)
-class Restricted:
+class Subproblem:
     """A problem in k weights and r rows that is always feasible, since bands arrive as penalties.
 
         minimise  w'Qw + linear @ w + intervals(matrix @ w) + likelihood + divergence KL(w, start)
@@ -57,7 +57,7 @@ class Restricted:
     divergence: float
     start: Floats
     cap: Floats
-    guess: Answer
+    guess: PrimalDual
     tolerance: float
 
     def objective(self, weights: Floats, product: Floats | None = None) -> float:
@@ -65,7 +65,7 @@ class Restricted:
         return self._objective(weights, self._product(weights, product), self.matrix @ weights)
 
     def assess(
-        self, answer: Answer, product: Floats | None = None, values: Floats | None = None
+        self, answer: PrimalDual, product: Floats | None = None, values: Floats | None = None
     ) -> Assessment:
         """Judge feasible weights by weak duality, which holds whatever the multipliers are.
 
