@@ -15,6 +15,7 @@ from tdl.errors import (
     TdlError,
     TdlWarning,
 )
+from tdl.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from tdl.density import Density, load
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from tdl.parsing import parse
     from tdl.solving import Result, solve
 
-__version__ = "0.1.0"
 __all__ = [
     "DataError",
     "Density",

@@ -45,8 +45,9 @@ from tdl.plugin.contracts import (
     locate,
     sample_rows,
 )
+from tdl.plugin.deviations import bernstein_margin
 from tdl.plugin.hooks import hookimpl
-from tdl.progress import announce
+from tdl.progress import announce, log, step
 from tdl.schema.columns import Column
 from tdl.table.scales import location_and_scale
 from tdl.table.spikes import spiking_steps
@@ -109,6 +110,7 @@ __all__ = [
     "Touchstone",
     "Warp",
     "announce",
+    "bernstein_margin",
     "blocks",
     "check_budget",
     "check_each",
@@ -118,6 +120,7 @@ __all__ = [
     "in_parallel",
     "locate",
     "location_and_scale",
+    "log",
     "option",
     "parse_event",
     "read_lines",
@@ -127,6 +130,7 @@ __all__ = [
     "serial_blas",
     "spiking_steps",
     "standard_form",
+    "step",
     "tailor",
     "tilt",
 ]

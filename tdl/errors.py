@@ -1,6 +1,7 @@
 """Every failure that tdl reports, with its place and the exit status it maps to."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
 
@@ -85,6 +86,16 @@ class PluginError(TdlError):
 
 class TdlWarning(UserWarning):
     """A note on a result that is still valid."""
+
+
+@contextmanager
+def placed(span: Span | None) -> Iterator[None]:
+    """Give this place to any input error of the block that has none of its own."""
+    try:
+        yield
+    except InputError as error:
+        error.span = error.span or span
+        raise
 
 
 def suggest(word: str, choices: Iterable[str]) -> str | None:

@@ -19,6 +19,7 @@ from tdl.fitting.tuning import Tuning, tune
 from tdl.language.spec import Call, Spec
 from tdl.output import write_atomically
 from tdl.parsing import parse_backend, read_spec
+from tdl.progress import step
 from tdl.report.summary import summarise, unasked_classes
 from tdl.report.terminal import report_text
 
@@ -40,7 +41,8 @@ class Result:
     def report(self) -> dict[str, Any]:
         """What `tdl solve --json` prints. The errors are measured when it is first read."""
         began = time.perf_counter()
-        report = summarise(self.fit, self.unasked, self.tuning, self.backend)
+        with step("measuring the error"):
+            report = summarise(self.fit, self.unasked, self.tuning, self.backend)
         measuring = time.perf_counter() - began
         report["seconds"] |= {"report": measuring, "total": self.seconds + measuring}
         return report
@@ -86,7 +88,8 @@ def solve(
     with _cluster(scheduler) as client:
         table, tuning = table_of(spec, data, weights, client), None
         if spec.tunes:
-            spec, tuning = tune(spec, table, parse_backend(DEFAULT_BACKEND), client)
+            with step("tuning"):
+                spec, tuning = tune(spec, table, solver, client)
         plan = make_plan(spec, table)
         drawn, unasked = draw_all(plan, unasked_classes(plan))
     fitted = fit(plan, drawn, solver)

@@ -17,6 +17,7 @@ class TailoredMixture(Family):
 
     name: ClassVar[str] = "tailored_mixture"
     broad: ClassVar[bool] = True
+    moves: ClassVar[bool] = True
     components: int | None = option(
         None, doc="How many; without this or `size`, validation chooses.", least=1, most=2000
     )

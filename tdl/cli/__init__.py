@@ -2,9 +2,10 @@
 
 import click
 
-from tdl import __version__
 from tdl.cli import models, plugins, specs
 from tdl.cli.faults import GuardedGroup
+from tdl.cli.progress import verbose_flag
+from tdl.version import __version__
 
 
 @click.group(
@@ -23,6 +24,7 @@ from tdl.cli.faults import GuardedGroup
     ],
     epilog="Exit status: 0 done, 2 bad spec, data or query, 3 infeasible, 1 any other failure.",
 )
+@verbose_flag
 @click.version_option(__version__, "-V", "--version", message="tdl %(version)s")
 def main() -> None:
     """Turn a table into a small probability density, and ask it questions.

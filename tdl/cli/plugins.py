@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tdl.cli.streams import json_flag, say, say_json, stray_output_diverted
-from tdl.report.printing import aligned
+from tdl.printing import aligned
 
 if TYPE_CHECKING:
     from tdl.plugin.loading import Entry

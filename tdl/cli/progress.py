@@ -1,19 +1,55 @@
-"""Progress on standard error: a bar on a terminal, and elsewhere a few lines if work is long."""
+"""Progress on standard error: a bar on a terminal, and elsewhere a few lines if work is long.
 
+With `-v`, the log of the steps takes the place of both.
+"""
+
+import logging
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+
+import click
 
 from tdl.cli.streams import tell
-from tdl.progress import Listener, listening
-from tdl.report.printing import printable
+from tdl.printing import printable
+from tdl.progress import Listener, listening, logger
 
 QUIET_SECONDS = 3.0
 
 
+class _Log(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tell(record.getMessage())
+
+
+_LOG = _Log()
+
+
+def _show_log(context: click.Context, _: click.Parameter, count: int) -> None:
+    if count:
+        context.call_on_close(partial(logger.setLevel, logger.level))
+        context.call_on_close(partial(logger.removeHandler, _LOG))
+        logger.setLevel(logging.INFO if count == 1 else logging.DEBUG)
+        logger.addHandler(_LOG)
+
+
+verbose_flag = click.option(
+    "-v",
+    "--verbose",
+    count=True,
+    expose_value=False,
+    callback=_show_log,
+    help="Log each step with its seconds. Twice, also the steps of each tuning fit.",
+)
+
+
 @contextmanager
 def showing_progress() -> Iterator[None]:
+    if _LOG in logger.handlers:
+        yield
+        return
     if sys.stderr is None or not sys.stderr.isatty():
         with listening(_lines()):
             yield

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from tdl.cli.outputs import check_outputs
-from tdl.cli.progress import showing_progress
+from tdl.cli.progress import showing_progress, verbose_flag
 from tdl.cli.reading import PATH, table_file, table_options
 from tdl.cli.streams import json_flag, say, say_json, stray_output_diverted, tell
 from tdl.errors import InfeasibleError, InputError
@@ -23,7 +23,7 @@ _data_option = click.option(
 @table_options
 def init(table: Path, output: Path | None, **options: Any) -> None:
     """Write a commented spec for a table, with its inferred columns."""
-    from tdl.report.starter import starter_spec
+    from tdl.cli.starter import starter_spec
 
     if output:
         if output.exists() or output.is_symlink():
@@ -42,9 +42,10 @@ def init(table: Path, output: Path | None, **options: Any) -> None:
 @click.argument("spec", type=PATH)
 @_data_option
 @json_flag
+@verbose_flag
 def check(spec: Path, data: Path | None, as_json: bool) -> None:
     """Report every error in a spec, or else the size of its problem, without solving."""
-    from tdl.report.checking import check_file
+    from tdl.checking import check_file
     from tdl.report.terminal import outline_text
 
     with stray_output_diverted(), showing_progress():
@@ -61,6 +62,7 @@ def check(spec: Path, data: Path | None, as_json: bool) -> None:
 @_data_option
 @click.option("-o", "--output", type=PATH, metavar="MODEL", help="Default: <spec name>.tdlm.")
 @json_flag
+@verbose_flag
 @click.option("--report", type=PATH, metavar="FILE.html", help="Also write the report as a page.")
 @click.option("--scheduler", metavar="ADDRESS", help="A Dask cluster to count and tune on.")
 def solve(

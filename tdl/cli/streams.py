@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tdl.report.printing import plain, printable_lines
+from tdl.printing import plain, printable_lines
 
 if TYPE_CHECKING:
     from tdl.arrays import Floats

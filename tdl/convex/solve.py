@@ -18,6 +18,7 @@ from tdl.convex.subproblem import PrimalDual
 from tdl.convex.whole import Whole, assemble, excluded_columns
 from tdl.convex.working_set import FEW_COLUMNS, first_point
 from tdl.errors import InfeasibleError, SolverError
+from tdl.progress import log, step
 
 USABLE_GAP = 1e-3
 # Caps that add to 1 within this leave the weights no choice.
@@ -85,8 +86,10 @@ def _optimise(problem: Problem, whole: Whole, backend: Backend) -> Solution:
     weights, columns = first_point(whole.terms, problem.warm)
     multipliers = None
     if _worth_scouting(whole):
-        found = scout(whole, weights, columns)
+        with step("presolving by active-set Newton"):
+            found = scout(whole, weights, columns)
         if found.optimal and getattr(backend, "accepts_presolved", False):
+            log(f"that point is optimal, so the backend {backend.name} is not called")
             return Solution(found.answer.weights, found.objective, found.gap, "optimal", 0)
         whole = replace(whole, bound=found.bound)
         weights, multipliers = found.answer.weights, found.answer.multipliers
@@ -112,8 +115,12 @@ def _optimise(problem: Problem, whole: Whole, backend: Backend) -> Solution:
             return Solution(best.answer.weights, best.objective, best.gap, status, rounds)
         if current.violation <= BAND_TOLERANCE:
             break
-        if attempt == 0 and (widening := least_widening(problem, backend)).amount > 0:
-            raise BandConflictError(widening)
+        if attempt == 0:
+            with step("looking for a conflict"):
+                widening = least_widening(problem, backend)
+            if widening.amount > 0:
+                raise BandConflictError(widening)
+        log("retrying with a higher price on breaking a band")
         whole, weights, columns = whole.stiffened(30.0), current.answer.weights, current.columns
         multipliers = None
     last = best or current

@@ -19,7 +19,9 @@ MOST_ENTRIES = 500_000_000
 _LEAST_POINTS = 8192
 
 
-def check_size(functions: int, components: int) -> None:
+def check_size(plan: Plan, functions: int, basis: Basis) -> None:
+    """Refuse a problem whose matrices would not fit in memory. A fact's row is sparse."""
+    functions, components = functions + len(plan.known) // 8, len(basis.components)
     if (entries := functions * components) > MOST_ENTRIES:
         raise SpecError(
             f"{functions:,} functions on {components:,} components need about "
@@ -32,9 +34,7 @@ def compile_problem(
     plan: Plan, drawn: Mapping[str, Drawn], basis: Basis
 ) -> tuple[Problem, FactBands | None]:
     used = {name: drawn[name].train for name in sorted(plan.fitted)}
-    check_size(
-        sum(len(c.targets) for c in used.values()) + len(plan.known) // 8, len(basis.components)
-    )
+    check_size(plan, sum(len(counted.targets) for counted in used.values()), basis)
     matrices = {name: _expectations(counted.functions, basis) for name, counted in used.items()}
     losses = []
     for coefficient, loss in sorted(plan.losses, key=repr):

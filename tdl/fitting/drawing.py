@@ -7,13 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from tdl.arrays import Floats
-from tdl.errors import PluginError, SpecError
+from tdl.errors import PluginError, SpecError, placed
 from tdl.events.boxes import Boxes
 from tdl.events.functions import Functions
 from tdl.events.halfspaces import Halfspaces
-from tdl.fitting.plan import Plan, placed
+from tdl.fitting.plan import Plan
+from tdl.language.diagnostics import check_each
 from tdl.plugin.contracts import MOST_FUNCTIONS, DrawnTouchstone, Family, Touchstone
-from tdl.progress import announce
+from tdl.progress import step
 from tdl.table.table import Table
 
 FRESH_COUNT = 2000
@@ -49,17 +50,16 @@ def draw_all(
 ) -> tuple[dict[str, Drawn], dict[str, Counted]]:
     """The plan's touchstones, and fresh functions of the `unasked` classes."""
     table, seed = plan.table, plan.spec.seed
-    wanted: dict[tuple[str, str], Functions] = {}
-    for name, touchstone in plan.touchstones.items():
-        with placed(plan.span(name)):
-            for role, functions in draw(touchstone, name, table, plan.family, seed).items():
-                if role != "spare" or name not in plan.constraints:
-                    wanted[name, role] = functions
+    wanted = {
+        (name, role): functions
+        for name, roles in draw_functions(plan).items()
+        for role, functions in roles.items()
+    }
     for name, touchstone in unasked.items():
         rng = stream(seed, name, "unasked")
         wanted[name, "unasked"] = touchstone.draw(table, UNASKED_COUNT, rng)
-    announce("counting")
-    means = table.means(list(wanted.values()))
+    with step("counting"):
+        means = table.means(list(wanted.values()))
     counted = {key: Counted(wanted[key], mean) for key, mean in zip(wanted, means, strict=True)}
     drawn = {
         name: Drawn(
@@ -68,6 +68,20 @@ def draw_all(
         for name in plan.touchstones
     }
     return drawn, {name: counted[name, "unasked"] for name in unasked}
+
+
+def draw_functions(plan: Plan) -> dict[str, dict[str, Functions]]:
+    """Each touchstone's functions by their role in `Drawn`. Every refusal is reported."""
+
+    def roles(name: str) -> dict[str, Functions]:
+        with placed(plan.span(name)):
+            found = draw(plan.touchstones[name], name, plan.table, plan.family, plan.spec.seed)
+        if name in plan.constraints:
+            found.pop("spare", None)
+        return found
+
+    with step("drawing functions"):
+        return dict(zip(plan.touchstones, check_each(roles, plan.touchstones), strict=True))
 
 
 def draw(

@@ -1,30 +1,43 @@
-"""One fit: build the family's components, compile the problem, and solve it."""
+"""One fit: place the family's components, compile the convex problem, and solve it.
+
+Each step is logged by name, and so is each of these retries.
+
+When the constraints conflict:
+    "retrying with sharper components", if the basis offers them; then, if the family `moves`,
+    "retrying with components moved for the constraints alone", if there is a `subject to`, and
+    "retrying with components moved to corrected rows", if there are `known` facts.
+When more weights are active than the solver can hold:
+    "retrying with fewer components", if the basis offers them.
+When the file comes out over its size:
+    "retrying without the lightest component".
+"""
 
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from tdl.convex.backend import Backend
-from tdl.convex.feasibility import BandConflictError
+from tdl.convex.feasibility import BandConflictError, Widening
+from tdl.convex.problem import Problem
 from tdl.convex.solve import Solution, solve
 from tdl.convex.working_set import TooManyWeightsError
-from tdl.errors import InfeasibleError, PluginError
+from tdl.errors import PluginError, placed
 from tdl.events.conditioning import Conditioned
 from tdl.events.formulas import ALWAYS
 from tdl.fitting.compiling import compile_problem
 from tdl.fitting.conflicts import explain
 from tdl.fitting.drawing import Drawn, draw_all, stream
-from tdl.fitting.plan import Plan, make_plan, placed
+from tdl.fitting.fact_bands import FactBands
+from tdl.fitting.plan import Plan, make_plan
 from tdl.fitting.terms import Abs, Squared
 from tdl.format import storage
 from tdl.format.about import About, histograms
 from tdl.model.components import Mixture
 from tdl.plugin.contracts import Basis, Goal, Task
-from tdl.progress import announce
+from tdl.progress import step
 
 # Components move as if a `subject to` were this share of its epsilon, with a loss this steep.
 _MARGIN, _STEEPNESS = 0.7, 30.0
@@ -44,67 +57,88 @@ class Fit:
     seconds: float
 
 
+@dataclass(frozen=True, eq=False)
+class _Conflict:
+    """A problem whose bands cannot be met. Explaining why costs many more solves."""
+
+    problem: Problem
+    facts: FactBands | None
+    widening: Widening
+
+
 def fit(plan: Plan, drawn: Mapping[str, Drawn], backend: Backend) -> Fit:
-    """If components that move cannot meet the constraints, they move again, for those alone.
+    """The plan's density. A conflict is explained only once every retry has failed.
 
-    A conflict is reported on components that do not depend on the tolerances, so that the
-    advised widening is sure to work.
+    It is explained on components that do not depend on the tolerances, so that the advised
+    widening is sure to work.
     """
-    try:
-        return _solved(plan, drawn, _build(plan, drawn), backend)
-    except InfeasibleError as error:
-        if not plan.family.counts(plan.table)[1]:
-            raise
-        conflict = error
-    if plan.constraints:
-        losses = tuple((1.0, Squared(name)) for name in plan.constraints)
-        closest = _build(
-            replace(plan, losses=losses, terms={}, constraints={}), drawn, constrained=True
-        )
-        try:
-            return _solved(plan, drawn, closest, backend)
-        except InfeasibleError as error:
-            conflict = error
-    if plan.known:
-        with suppress(InfeasibleError):
-            return _solved(plan, drawn, _corrected(plan, drawn, backend), backend)
-    raise conflict
+    outcome = _solved(plan, drawn, place_components(plan, drawn), backend)
+    if isinstance(outcome, _Conflict) and plan.family.moves and plan.constraints:
+        with step("retrying with components moved for the constraints alone"):
+            outcome = _solved(plan, drawn, _closest(plan, drawn), backend)
+    if isinstance(outcome, Fit):
+        return outcome
+    if plan.family.moves and plan.known:
+        with step("retrying with components moved to corrected rows"):
+            basis = _corrected(plan, drawn, backend)
+            if basis and isinstance(last := _solved(plan, drawn, basis, backend), Fit):
+                return last
+    with step("explaining the conflict"):
+        error = explain(plan, outcome.problem, outcome.facts, backend, outcome.widening)
+    raise error
 
 
-def _corrected(plan: Plan, drawn: Mapping[str, Drawn], backend: Backend) -> Basis:
-    """Components that have moved to suit rows drawn from the default fit to the facts."""
+def _closest(plan: Plan, drawn: Mapping[str, Drawn]) -> Basis:
+    """Components that have moved to match the constrained touchstones, and nothing else."""
+    losses = tuple((1.0, Squared(name)) for name in plan.constraints)
+    alone = replace(plan, losses=losses, terms={}, constraints={})
+    return place_components(alone, drawn, constrained=True)
+
+
+def _corrected(plan: Plan, drawn: Mapping[str, Drawn], backend: Backend) -> Basis | None:
+    """Components that have moved to suit rows drawn from the default fit to the facts, if any."""
     spec = replace(plan.spec, model=None, touchstones={}, objective=(), constraints=())
-    reweighted = fit(make_plan(spec, plan.table), {}, backend).mixture
+    default = make_plan(spec, plan.table)
+    outcome = _solved(default, {}, place_components(default, {}), backend)
+    if isinstance(outcome, _Conflict):
+        return None
+    reweighted = outcome.mixture
     rows = Conditioned(reweighted, ALWAYS).sample(_CORRECTED_ROWS, stream(spec.seed, "corrected"))
     table = replace(plan.table, values=rows, weights=None, total=len(rows), scan=None)
     moved = replace(plan, table=table)
     kept = {name: drawn[name] for name in plan.constraints}
-    return _build(moved, draw_all(moved, {})[0] | kept)
+    return place_components(moved, draw_all(moved, {})[0] | kept)
 
 
-def _solved(plan: Plan, drawn: Mapping[str, Drawn], basis: Basis, backend: Backend) -> Fit:
+def _solved(
+    plan: Plan, drawn: Mapping[str, Drawn], basis: Basis, backend: Backend
+) -> Fit | _Conflict:
     began = time.perf_counter()
     while True:
-        announce("solving")
-        problem, facts = compile_problem(plan, drawn, basis)
+        with step("compiling the problem"):
+            problem, facts = compile_problem(plan, drawn, basis)
         try:
-            solution = solve(problem, backend)
+            with step("solving"):
+                solution = solve(problem, backend)
         except BandConflictError as conflict:
             if basis.sharper is None:
-                raise explain(plan, problem, facts, backend, conflict.widening) from None
-            basis = basis.sharper()
+                return _Conflict(problem, facts, conflict.widening)
+            with step("retrying with sharper components"):
+                basis = basis.sharper()
             continue
         except TooManyWeightsError:
             if basis.smaller is None:
                 raise
-            basis = basis.smaller()
+            with step("retrying with fewer components"):
+                basis = basis.smaller()
             continue
         seconds = time.perf_counter() - began
         mixture = basis.mixture(solution.weights).compact()
         if basis.size is None or saved_size(plan, mixture) <= basis.size:
             break
         # New weights can compress a few bytes worse than the ones that the family measured.
-        basis = basis.without(int(np.argmin(np.where(solution.weights, solution.weights, 2))))
+        with step("retrying without the lightest component"):
+            basis = basis.without(int(np.argmin(np.where(solution.weights, solution.weights, 2))))
     about = _about(plan)
     if not (basis.size or plan.table.domain):
         about = replace(about, holds_rows=basis.holds_rows, histograms=histograms(plan.table))
@@ -121,20 +155,32 @@ def saved_size(plan: Plan, mixture: Mixture) -> int:
     return len(storage.to_bytes(mixture, _about(plan)))
 
 
-def _build(plan: Plan, drawn: Mapping[str, Drawn], constrained: bool = False) -> Basis:
-    announce("placing components")
-    task = Task(
+def make_task(
+    plan: Plan, goals: tuple[Goal, ...] = (), *, constrained: bool = False, spare: bool = False
+) -> Task:
+    """What the plan's family is told."""
+    return Task(
         plan.table,
         stream(plan.spec.seed, "model"),
-        _goals(plan, drawn),
+        goals,
         plan.terms,
         facts=bool(plan.known),
         sharp=any(known.certain for known in plan.known),
         constrained=constrained or bool(plan.known or plan.constraints),
-        spare=any(drawn[loss.touchstone].spare for _, loss in plan.losses),
+        spare=spare,
         measure=partial(saved_size, plan),
     )
-    with placed(plan.spec.model.span if plan.spec.model else None):
+
+
+def place_components(plan: Plan, drawn: Mapping[str, Drawn], constrained: bool = False) -> Basis:
+    """The family's components for the plan's objective."""
+    spare = any(drawn[loss.touchstone].spare for _, loss in plan.losses)
+    return build(plan, make_task(plan, _goals(plan, drawn), constrained=constrained, spare=spare))
+
+
+def build(plan: Plan, task: Task) -> Basis:
+    """`Family.build`, refused if its result breaks the contract."""
+    with step("placing components"), placed(plan.model_span):
         basis = plan.family.build(task)
     if not isinstance(basis, Basis):
         raise PluginError(f"the family {plan.family.name} must return tdl.api.Basis")

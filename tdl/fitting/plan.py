@@ -1,17 +1,17 @@
 """A spec with every default filled in."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, cast
 
-from tdl.errors import InputError, Span, SpecError
+from tdl.errors import Span, SpecError, placed
 from tdl.fitting.known import Known, read_known
 from tdl.fitting.terms import TERMS, Abs, Term
 from tdl.language.catalog import Catalog
 from tdl.language.spec import Call, Spec
 from tdl.plugin.contracts import Family, Touchstone
 from tdl.plugin.loading import registry
+from tdl.progress import step
 from tdl.schema.declared import TYPES
 from tdl.table.loading import load_table
 from tdl.table.scales import check_magnitudes
@@ -50,19 +50,13 @@ class Plan:
             " + ".join(text if c == 1 else f"{c:.4g} * {text}" for c, text in written) or "nothing"
         )
 
+    @property
+    def model_span(self) -> Span | None:
+        return self.spec.model.span if self.spec.model else None
+
     def span(self, touchstone: str) -> Span | None:
         call = self.spec.touchstones.get(touchstone)
         return call.span if call else None
-
-
-@contextmanager
-def placed(span: Span | None) -> Iterator[None]:
-    """Give an input error that has no place this one."""
-    try:
-        yield
-    except InputError as error:
-        error.span = error.span or span
-        raise
 
 
 def family_of(spec: Spec) -> Family:
@@ -82,7 +76,8 @@ def table_of(spec: Spec, frame: Any = None, weights: Any = None, client: Any = N
     if spec.data is None and frame is None and not declared:
         hint = 'add a line such as: data "table.csv"'
         raise SpecError(f"{spec.source} has no `data` line and declares no columns", hint=hint)
-    with placed(spec.data.span if spec.data and frame is None else None):
+    span = spec.data.span if spec.data and frame is None else None
+    with step("reading the table"), placed(span):
         table = load_table(
             _create(SOURCES, spec.data) if spec.data else None,
             frame=frame,
@@ -125,7 +120,8 @@ def make_plan(spec: Spec, table: Table) -> Plan:
             hint = "remove the term, or choose `model sv_mixture`"
             raise SpecError(f"{family.name} has no kernel, and so no `norm`", line.call.span, hint)
         if isinstance(term, Abs):
-            losses += [(coefficient, term)] * (coefficient > 0)
+            if coefficient > 0:
+                losses.append((coefficient, term))
         elif coefficient > 0:
             terms[term.name] = terms.get(term.name, 0.0) + coefficient
     if faithful:

@@ -17,7 +17,7 @@ from tdl.fitting.plan import make_plan
 from tdl.language.spec import Spec
 from tdl.model.scoring import log_density
 from tdl.plugin.contracts import sample_rows
-from tdl.progress import announce
+from tdl.progress import announce, log, minor_steps
 from tdl.table.table import Table
 from tdl.threads import blocks, cores, in_parallel
 
@@ -37,14 +37,16 @@ class Tuning:
 
 
 def tune(spec: Spec, table: Table, backend: Backend, client: Any = None) -> tuple[Spec, Tuning]:
-    """The candidate with the least held-out loss. With `client`, a Dask cluster does the fits."""
+    """The candidate with the least held-out loss. With `client`, a Dask cluster does the fits.
+
+    The loss is the mean absolute error of the touchstones, or the likelihood if there are none.
+    """
     rng, candidates = stream(spec.seed, "tune"), spec.candidates()
     table = table.take(sample_rows(table, MOST_ROWS, rng))
     if len(table.values) < 3:
         raise SpecError("`tune` needs at least 3 rows")
     folds = np.array_split(rng.permutation(len(table.values)), min(FOLDS, len(table.values)))
-    plans = [make_plan(candidate, table) for _, candidate in candidates]
-    by_likelihood = any("nll" in plan.terms for plan in plans) or not plans[0].touchstones
+    by_likelihood = not make_plan(candidates[0][1], table).touchstones
     jobs = [(candidate, fold) for _, candidate in candidates for fold in folds]
     results = _each(partial(_held_out, table, backend, by_likelihood), jobs, client)
     scores = [
@@ -56,6 +58,8 @@ def tune(spec: Spec, table: Table, backend: Backend, client: Any = None) -> tupl
     best = int(np.nanargmin(np.minimum(np.array(scores, float), 1e300)))
     listed = tuple((choice, score) for (choice, _), score in zip(candidates, scores, strict=True))
     measure = "nll" if by_likelihood else "mean absolute error"
+    for choice, score in listed:
+        log(f"{choice}: " + ("failed" if score is None else f"{measure} {score:.4g}"))
     return candidates[best][1], Tuning(measure, len(folds), listed, candidates[best][0])
 
 
@@ -83,9 +87,10 @@ def _held_out(
     """One fold's loss, times its share of the table; or why this candidate cannot be fitted."""
     spec, fold = job
     plan = make_plan(spec, table.take(np.setdiff1d(np.arange(len(table.values)), fold)))
-    drawn = draw_all(plan, {})[0]
     try:
-        mixture = fit(plan, drawn, backend).mixture
+        with minor_steps():
+            drawn = draw_all(plan, {})[0]
+            mixture = fit(plan, drawn, backend).mixture
     except (InfeasibleError, SolverError) as error:
         return error
     test, share = table.take(fold), float(table.shares[fold].sum())

@@ -1,10 +1,11 @@
 """Says what is wrong with a text in its user's words, and gathers a spec's errors into one."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
-from tdl.errors import InputError, SpecError
+from tdl.errors import InputError, Span, SpecError, placed
 from tdl.language.limits import MOST_ERRORS
 from tdl.language.quoting import RESERVED
 from tdl.language.tokens import Lexeme, Mistake
@@ -57,14 +58,14 @@ _BACKTICKS = "a name with spaces or signs goes in backticks, as `unit price`"
 class SpecErrors(SpecError):
     """Every error of a spec, in the order of its lines. The message and span are the first's."""
 
-    def __init__(self, errors: Sequence[SpecError]) -> None:
+    def __init__(self, errors: Sequence[InputError]) -> None:
         sources = list(dict.fromkeys(error.span.source for error in errors if error.span))
 
-        def place(error: SpecError) -> tuple[int, ...]:
+        def place(error: InputError) -> tuple[int, ...]:
             span = error.span
             return (sources.index(span.source), span.line, span.column) if span else ()
 
-        self.errors = tuple(sorted(errors, key=place))
+        self.errors = tuple(SpecError(e.message, e.span, e.hint) for e in sorted(errors, key=place))
         super().__init__(self.errors[0].message, self.errors[0].span, self.errors[0].hint)
 
     def __str__(self) -> str:
@@ -77,27 +78,44 @@ class SpecErrors(SpecError):
         return type(self), (self.errors,)
 
 
-def spec_errors(error: InputError) -> Sequence[SpecError]:
-    """The errors that this one stands for."""
-    if isinstance(error, SpecErrors):
-        return error.errors
-    return [SpecError(error.message, error.span, error.hint)]
+class ErrorList:
+    """Gathers input errors, so that one run reports them all. Too many end the run."""
+
+    def __init__(self) -> None:
+        self.found: list[InputError] = []
+
+    def add(self, error: InputError) -> None:
+        """Keep an error, or each of those that it stands for."""
+        self.found += error.errors if isinstance(error, SpecErrors) else [error]
+        if len(self.found) > MOST_ERRORS:
+            raise SpecErrors(self.found)
+
+    @contextmanager
+    def caught(self, span: Span | None = None) -> Iterator[None]:
+        """Keep an error of the block, at `span` if it has no place, and carry on after it."""
+        try:
+            with placed(span):
+                yield
+        except InputError as error:
+            if len(self.found) > MOST_ERRORS:
+                raise
+            self.add(error)
+
+    def raise_any(self) -> None:
+        """Raise a lone error as it is, and several as one `SpecErrors`."""
+        if len(self.found) > 1:
+            raise SpecErrors(self.found)
+        if self.found:
+            raise self.found[0]
 
 
 def check_each(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
     """`work` on every item. If it refuses several, their errors are raised together."""
-    outcomes, errors = [], []
+    outcomes, errors = [], ErrorList()
     for item in items:
-        try:
+        with errors.caught():
             outcomes.append(work(item))
-        except InputError as error:
-            errors.append(error)
-            if len(errors) > MOST_ERRORS:
-                break
-    if len(errors) > 1:
-        raise SpecErrors([each for error in errors for each in spec_errors(error)])
-    if errors:
-        raise errors[0]
+    errors.raise_any()
     return outcomes
 
 

@@ -8,7 +8,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 from tdl.errors import TdlWarning
-from tdl.report.printing import shortened
+from tdl.printing import shortened
 
 FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "webp")
 

@@ -32,6 +32,17 @@ class Touchstone(ABC):
     def every(self, table: Table) -> Functions:
         """Every function of the class."""
 
+    def deviation(
+        self, table: Table, functions: Functions, targets: Floats, risk: float
+    ) -> float | None:
+        """A bound on the class's mean of |a function's mean over the rows - its true mean|.
+
+        It may fail with a chance of `risk`. `functions` are fresh draws, or the whole of a class
+        that is not drawn, and `targets` their means over the rows. None leaves it to the general
+        bound, which holds for functions that are each shaped by their `anchors` alone.
+        """
+        return None
+
     def positions(self, table: Table, *, numeric: bool = False) -> list[int]:
         """The columns chosen by `on`; less constant ones, and with `numeric` less categories."""
         chosen = range(len(table.columns)) if self.on is None else locate(table, self.on)
@@ -182,12 +193,15 @@ class Family(ABC):
     broad: ClassVar[bool] = False
     # Whether `build` gives a `norm`.
     normed: ClassVar[bool] = False
+    # Whether `build` moves the components to suit `task.goals`. If they then cannot meet the
+    # constraints, it is called again with other goals; and `tdl check` calls `check` in its place.
+    moves: ClassVar[bool] = False
 
     @abstractmethod
     def build(self, task: Task) -> Basis: ...
 
     def check(self, task: Task) -> None:  # noqa: B027
-        """Refuse what `build` surely would. `tdl check` calls this where building is the fit."""
+        """Refuse what `build` surely would. `tdl check` calls this if the family `moves`."""
 
     def counts(self, table: Table) -> tuple[int, int]:
         """A touchstone's default count, and how many more functions `build` is then shown."""

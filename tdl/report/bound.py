@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tdl.arrays import Floats
 from tdl.events.functions import Functions
 from tdl.events.halfspaces import Halfspaces
 from tdl.fitting.plan import Plan
 from tdl.plugin.contracts import DrawnTouchstone, Touchstone
+from tdl.plugin.deviations import bernstein_margin
 from tdl.report.measuring import Measured
 from tdl.table.table import Table
 
@@ -75,14 +75,6 @@ def error_bound(plan: Plan, touchstone: Touchstone, measured: Measured, candidat
             )
     integration = float(measured.errors.mean())
     return Bound(measured.mean, integration, drawing, rows, width, tuple(assumptions))
-
-
-def bernstein_margin(sample: Floats, width: float, risk: float) -> float:
-    """How far the true mean may be above the sample's: Maurer & Pontil's empirical Bernstein."""
-    if (count := len(sample)) < 2:
-        return width
-    log = math.log(2 / risk)
-    return math.sqrt(2 * sample.var(ddof=1) * log / count) + 7 * width * log / (3 * (count - 1))
 
 
 def _standardised_columns(functions: Functions) -> int:

@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from tdl import __version__
+from tdl import printing
 from tdl.arrays import Floats
 from tdl.density import Density
 from tdl.fitting.drawing import Counted, stream
 from tdl.fitting.fit import Fit
 from tdl.plotting import MOST_ROWS, figure, rendered
 from tdl.progress import announce
-from tdl.report import printing, wording
+from tdl.report import wording
 from tdl.report.baselines import gaussian_baselines
 from tdl.report.touchstones import beaten_by
 from tdl.table.table import Table
+from tdl.version import __version__
 
 MOST_SINGLES, MOST_PAIRS = 12, 3
 

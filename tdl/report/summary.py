@@ -12,11 +12,11 @@ from tdl.fitting.tuning import Tuning
 from tdl.language.spec import Call
 from tdl.plugin.contracts import DrawnTouchstone
 from tdl.plugin.loading import registry
+from tdl.printing import plain
 from tdl.progress import announce
 from tdl.report.baselines import cheap_baselines
 from tdl.report.facts import describe_facts, effective_sample_size
 from tdl.report.model import describe_columns, describe_model
-from tdl.report.printing import plain
 from tdl.report.touchstones import Examiner
 
 

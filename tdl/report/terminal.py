@@ -2,8 +2,8 @@
 
 import textwrap
 
+from tdl.printing import aligned, counted, number, printable, shortened
 from tdl.report import wording
-from tdl.report.printing import aligned, counted, number, printable, shortened
 from tdl.report.wording import Report
 
 WIDTH = 100

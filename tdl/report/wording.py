@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tdl.report.printing import counted, number
+from tdl.printing import counted, number
 from tdl.schema.columns import spell
 
 Report = Mapping[str, Any]

@@ -96,3 +96,10 @@ def test_check_knows_the_limits_and_a_familys_refusals(run):
 
 def test_a_missing_spec_is_an_input_error(run):
     assert "cannot read none.tdl" in run("check", "none.tdl", status=2).stderr
+
+
+@pytest.mark.parametrize("words", [("-v", "solve"), ("solve", "-v"), ("check", "--verbose")])
+def test_verbose_shows_the_steps_on_standard_error(run, words):
+    result = run(*words, "shop.tdl", "--json")
+    assert "placing components: done in" in result.stderr and json.loads(result.stdout)
+    assert "placing components: done in" not in run("check", "shop.tdl").stderr

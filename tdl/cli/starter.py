@@ -7,8 +7,8 @@ from tdl.errors import InputError
 from tdl.io.table_file import TableFile
 from tdl.language.quoting import quote_name
 from tdl.options import options_of, write_value
+from tdl.printing import counted, printable, shortened
 from tdl.report.model import describe_columns
-from tdl.report.printing import counted, printable, shortened
 from tdl.report.wording import column_details
 from tdl.table.loading import load_table
 
