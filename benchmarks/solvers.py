@@ -18,8 +18,8 @@ from scipy.stats import norm
 import tdl
 from tdl.api import standard_form
 from tdl.convex.algebra import flushed
+from tdl.convex.master import assemble
 from tdl.convex.simplex import repair
-from tdl.convex.whole import assemble
 from tdl.fitting.compiling import compile_problem
 
 GAP = 1e-6

@@ -8,7 +8,10 @@ from tdl.api import Floats, SolverError
 
 
 def factorise(matrix: Floats) -> Callable[[Floats], Floats]:
-    """A function that solves with `matrix`, whose diagonal is raised in place as far as needed."""
+    """A function that solves with `matrix`, whose diagonal is raised in place as far as needed.
+
+    It is Cholesky's factorisation of matrix + shift * diag(matrix), at the least shift that works.
+    """
     from scipy.linalg.blas import dtrsv
     from scipy.linalg.lapack import dpotrf
 

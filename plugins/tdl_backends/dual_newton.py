@@ -4,7 +4,9 @@ For multipliers m the best weights are the start tilted by exp(-m @ matrix / div
 is smooth but for a kink where a multiplier is zero, so each step stays on one side of those kinks.
 The Hessian, the covariance of the rows, costs far more than a gradient when the weights are many;
 it is then estimated from a sample of the columns, which grows when progress slows, and is kept
-current by BFGS updates.
+current by BFGS updates. Without caps, and for the divergence t, the function minimised is
+
+    intervals.conjugate(m) + t log(sum(start * exp(-(linear + m @ matrix) / t)))
 """
 
 from dataclasses import dataclass

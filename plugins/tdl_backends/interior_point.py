@@ -1,4 +1,4 @@
-"""Mehrotra's primal-dual method, with one Cholesky factorisation of k by k for each step.
+"""Mehrotra's (1992) predictor-corrector method, with one k by k Cholesky factorisation a step.
 
 Every finite end of an interval is a *side*, an inequality with a multiplier m >= 0:
 

@@ -24,6 +24,7 @@ class Native:
         return None
 
     def solve(self, problem: Subproblem) -> PrimalDual:
+        """The dual has a variable for each row, so it suits many weights and few rows."""
         rows, columns = problem.matrix.shape
         separable = problem.quadratic is None and problem.likelihood is None
         if problem.divergence and separable and columns > max(2 * rows, FEW_WEIGHTS):

@@ -7,12 +7,11 @@ import numpy as np
 from tdl.arrays import Bools, Floats, Ints
 from tdl.convex.algebra import serial_blas, stack
 from tdl.convex.backend import Backend, require
-from tdl.convex.intervals import Intervals
+from tdl.convex.column_generation import generate_columns
+from tdl.convex.master import Master, assemble
 from tdl.convex.problem import Matrix, Problem
-from tdl.convex.search import search
 from tdl.convex.simplex import repair
-from tdl.convex.subproblem import Subproblem
-from tdl.convex.whole import Whole, assemble
+from tdl.convex.subproblem import Intervals, Subproblem
 from tdl.convex.working_set import first_point, is_wide
 from tdl.errors import InfeasibleError, SolverError
 from tdl.progress import announce
@@ -28,10 +27,10 @@ MANY_FULL = 1000
 class Widening:
     """The least `amount` by which every band that is not firm must grow on both sides.
 
-    It is 0 if the bands can be met, and infinite if the firm ones conflict. `weights` meet the
-    widened bands. `multipliers` has an array for each band, with absolute values that add to 1
-    over all of them, or zeros when there is no conflict. The rows where they are not zero conflict
-    by themselves; a positive multiplier blames the row's upper side.
+    It is 0 if the bands can be met, and infinite if the firm ones conflict. `weights` (n,) meet
+    the widened bands. `multipliers` has an array (r,) for each band, with absolute values that add
+    to 1 over all of them, or zeros when there is no conflict. They are Farkas's certificate: the
+    rows where they are not zero conflict by themselves, and a positive one blames an upper side.
     """
 
     amount: float
@@ -92,13 +91,13 @@ def _widen(
     if most <= 2 * MET:
         return 0.0, weights, blame
     sides = np.flatnonzero(np.isfinite([terms.intervals.high, terms.intervals.low]) & used)
-    whole = _linear_programme(terms, sides, soft, most)
-    if np.count_nonzero(weights >= terms.cap) > MANY_FULL and is_wide(whole):
+    master = _linear_programme(terms, sides, soft, most)
+    if np.count_nonzero(weights >= terms.cap) > MANY_FULL and is_wide(master):
         # Thousands of weights must move between zero and their caps, too many for a working set.
         room = np.minimum(terms.cap, 1.0)
         weights, columns = room / room.sum(), np.flatnonzero(room)
     first = np.append(weights / 2, [0.25, 0.25]), np.append(columns, [size, size + 1])
-    for last in search(whole, backend, *first):
+    for last in generate_columns(master, backend, *first):
         announce("looking for a conflict")
         weights = repair(2 * last.answer.weights[:size], terms.cap)
         if breach(weights, used) <= MET:
@@ -118,7 +117,7 @@ def _widen(
     return amount, weights, blame
 
 
-def _linear_programme(terms: Subproblem, sides: Ints, soft: Bools, most: float) -> Whole:
+def _linear_programme(terms: Subproblem, sides: Ints, soft: Bools, most: float) -> Master:
     """Minimise t <= `most` over low - t <= Cw <= high + t, as a problem on a larger simplex.
 
     Its weights are (w, t / most, 1 - t / most) / 2, and a last row holds the two new ones to a
@@ -151,4 +150,4 @@ def _linear_programme(terms: Subproblem, sides: Ints, soft: Bools, most: float) 
         start=np.append(terms.start / 2, [0.25, 0.25]),
         cap=np.append(terms.cap / 2, [np.inf, np.inf]),
     )
-    return Whole(programme, None, np.ones(len(border), dtype=bool), 0.0, 1e-3, 0.0)
+    return Master(programme, None, np.ones(len(border), dtype=bool), 0.0, 1e-3, 0.0)

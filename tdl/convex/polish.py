@@ -1,4 +1,8 @@
-"""From a backend's approximate answer to a feasible one whose idle weights are exactly zero."""
+"""From a backend's approximate answer to a feasible one whose idle weights are exactly zero.
+
+This is solution polishing, as in OSQP (Stellato et al., 2020): guess the active set from the
+weights and multipliers, and solve the optimality conditions for it.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -38,10 +42,10 @@ def _tidyings(problem: Subproblem, answer: PrimalDual) -> Iterator[PrimalDual]:
     weights = repair(answer.weights, cap)
     answer = PrimalDual(weights, np.clip(answer.multipliers, *problem.intervals.slope_range()))
     assessment = problem.assess(answer)
-    pull = _pull(problem, weights, assessment)
-    for boldness in (1.0, 0.01) if pull.any() else (0.0,):
-        filled = np.where(cap - weights < -boldness * pull, cap, weights)
-        yield replace(answer, weights=repair(filled * (weights >= boldness * pull), cap))
+    thresholds = _thresholds(problem, weights, assessment)
+    for boldness in (1.0, 0.01) if thresholds.any() else (0.0,):
+        filled = np.where(cap - weights < -boldness * thresholds, cap, weights)
+        yield replace(answer, weights=repair(filled * (weights >= boldness * thresholds), cap))
     # Polishing mends the last digits. An answer that is simply wrong is the backend's failure.
     for _ in range(NEWTON_STEPS if assessment.gap < 1.0 else 0):
         stepped = _newton_step(problem, answer, assessment)
@@ -51,8 +55,8 @@ def _tidyings(problem: Subproblem, answer: PrimalDual) -> Iterator[PrimalDual]:
         answer, assessment = stepped, problem.assess(stepped)
 
 
-def _pull(problem: Subproblem, weights: Floats, assessment: Assessment) -> Floats:
-    """The reduced costs in units of weight: a weight below its pull belongs at zero."""
+def _thresholds(problem: Subproblem, weights: Floats, assessment: Assessment) -> Floats:
+    """The reduced costs in units of weight: a weight below its own belongs at zero."""
     if problem.divergence:
         return np.zeros(len(weights))
     costs = reduced_costs(assessment.gradient, np.clip(weights, 0.0, problem.cap), problem.cap)
@@ -64,12 +68,16 @@ def _pull(problem: Subproblem, weights: Floats, assessment: Assessment) -> Float
 def _newton_step(
     problem: Subproblem, answer: PrimalDual, assessment: Assessment
 ) -> PrimalDual | None:
-    """Guess which bounds and kinks are active, and solve the optimality conditions for them."""
+    """Guess which bounds and kinks are active, and solve the optimality conditions for them.
+
+    With E the active rows and the sum, on the free weights, the system is
+    [H, E'; E, -compliance] [step; change of multipliers] = [-gradient; shortfall].
+    """
     weights, intervals, values = answer.weights, problem.intervals, assessment.values
-    pulled = weights - _pull(problem, weights, assessment)
-    moving = (pulled > 0) & (pulled < problem.cap)
+    shifted = weights - _thresholds(problem, weights, assessment)
+    moving = (shifted > 0) & (shifted < problem.cap)
     free = np.flatnonzero(moving)
-    settled = np.where(moving, weights, np.where(pulled <= 0, 0.0, problem.cap))
+    settled = np.where(moving, weights, np.where(shifted <= 0, 0.0, problem.cap))
 
     # A row is at a kink when its value, pushed by its multiplier, maps back to an end.
     typical = np.minimum(intervals.scale, np.abs(answer.multipliers).max(initial=0.0) + 1e-12)

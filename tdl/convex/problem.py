@@ -20,7 +20,9 @@ Matrix: TypeAlias = "Floats | csr_array"
 class Quadratic:
     """Q, positive semidefinite, on demand: `block(rows, columns)` is that part of it.
 
-    `rows=None` stands for every row.
+    Q is (n, n), and a block is (len(rows), len(columns)). `rows=None` stands for every row:
+
+        Quadratic(lambda rows, columns: Q[:, columns] if rows is None else Q[np.ix_(rows, columns)])
     """
 
     block: Callable[[Ints | None, Ints], Floats]
@@ -28,7 +30,10 @@ class Quadratic:
 
 @dataclass(frozen=True, eq=False)
 class Loss:
-    """The sum over rows of scale * max(|matrix @ w - target| - epsilon, 0) ** power."""
+    """The sum over rows of scale * max(|matrix @ w - target| - epsilon, 0) ** power.
+
+    `matrix` is (r, n), and `target` and `scale` are (r,).
+    """
 
     matrix: Floats
     target: Floats
@@ -39,7 +44,11 @@ class Loss:
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    """Minus the sum over rows of scale * log(matrix @ w). Each row's largest entry is 1."""
+    """Minus the sum over rows of scale * log(matrix @ w).
+
+    `matrix` (rows, n) holds each component's density at each row of the table, scaled so that a
+    row's largest is 1. `scale` is (rows,).
+    """
 
     matrix: Floats
     scale: Floats
@@ -49,6 +58,7 @@ class Likelihood:
 class Band:
     """low <= matrix @ w <= high. A side may be infinite, and the sides may be equal.
 
+    `matrix` is (r, n), and `low` and `high` are (r,).
     A `firm` band is never widened in the search for the least widening that is feasible.
     """
 
@@ -60,7 +70,13 @@ class Band:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """`start` is w0: positive, adding to 1. `warm` says that it is already near the optimum."""
+    """The terms of the problem above, in n weights. For example, the best match to some targets:
+
+        Problem(start, losses=(Loss(matrix, targets, scale=np.ones(len(targets))),))
+
+    `start` (n,) is w0: positive, adding to 1. `warm` says that it is already near the optimum.
+    `divergence` is t, and `cap` is (n,).
+    """
 
     start: Floats
     quadratic: Quadratic | None = None

@@ -1,4 +1,7 @@
-"""Three minimisers over the capped simplex: 0 <= w <= cap, sum(w) = 1. Caps may be infinite."""
+"""Three minimisers over the capped simplex: 0 <= w <= cap, sum(w) = 1.
+
+Every array has shape (k,), and caps may be infinite.
+"""
 
 import numpy as np
 
@@ -6,7 +9,10 @@ from tdl.arrays import Floats
 
 
 def project(point: Floats, cap: Floats) -> Floats:
-    """The nearest member, clip(point - level, 0, cap). The caps must add to 1 or more."""
+    """The nearest member, clip(point - level, 0, cap). The caps must add to 1 or more.
+
+    The sum is piecewise linear in the level, so sorting its breakpoints finds where it is 1.
+    """
     cap = np.minimum(cap, 1.0)
     # As the level falls, a weight starts to grow at `point` and stops at `point - cap`.
     breaks = np.concatenate([point, point - cap])

@@ -6,16 +6,24 @@ from typing import Literal
 import numpy as np
 
 from tdl.arrays import Floats
+from tdl.convex.active_set_newton import active_set_newton
 from tdl.convex.algebra import serial_blas
 from tdl.convex.backend import Backend, require, terms_of
+from tdl.convex.column_generation import generate_columns
 from tdl.convex.feasibility import BandConflictError, least_widening
+from tdl.convex.master import (
+    BAND_TOLERANCE,
+    OPTIMAL_GAP,
+    Iterate,
+    Master,
+    announce_gap,
+    assemble,
+    excluded_columns,
+    verify,
+)
 from tdl.convex.problem import Problem
-from tdl.convex.restriction import FEW_ROWS
-from tdl.convex.rounds import BAND_TOLERANCE, OPTIMAL_GAP, Round, judge, report
-from tdl.convex.scout import scout
-from tdl.convex.search import search
+from tdl.convex.reduction import FEW_ROWS
 from tdl.convex.subproblem import PrimalDual
-from tdl.convex.whole import Whole, assemble, excluded_columns
 from tdl.convex.working_set import FEW_COLUMNS, first_point
 from tdl.errors import InfeasibleError, SolverError
 from tdl.progress import log, step
@@ -28,7 +36,7 @@ STIFFENINGS = 5
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """Feasible weights, with a verified relative `gap`, after `rounds` calls of the backend.
+    """Feasible `weights` (n,), with a verified relative `gap`, after `rounds` calls of the backend.
 
     The status is "optimal" at a gap of `OPTIMAL_GAP`, and "inaccurate" up to `USABLE_GAP`.
     """
@@ -43,63 +51,65 @@ class Solution:
 def solve(problem: Problem, backend: Backend) -> Solution:
     """Minimise `problem`.
 
+        solution = solve(Problem(start, likelihood=Likelihood(densities, shares)), backend)
+
     Raises SpecError if the backend lacks one of its terms, BandConflictError if its bands cannot
     be met, and SolverError if no answer passes verification.
     """
     require(backend, terms_of(problem))
-    whole = assemble(problem)
-    if whole.terms.cap.sum() < 1 - ROUNDING:
+    master = assemble(problem)
+    if master.terms.cap.sum() < 1 - ROUNDING:
         raise InfeasibleError("the caps on the weights add to less than 1")
-    cap = np.where(excluded_columns(problem.bands, len(problem.start)), 0.0, whole.terms.cap)
+    cap = np.where(excluded_columns(problem.bands, len(problem.start)), 0.0, master.terms.cap)
     room = np.minimum(cap, 1.0)
     if room.sum() >= 1 - ROUNDING:
-        whole = replace(whole, terms=replace(whole.terms, cap=cap))
+        master = replace(master, terms=replace(master.terms, cap=cap))
     else:
-        room = np.minimum(whole.terms.cap, 1.0)
+        room = np.minimum(master.terms.cap, 1.0)
     with serial_blas():
         if room.sum() > 1 + ROUNDING:
-            return _optimise(problem, whole, backend)
-        answer = PrimalDual(room / room.sum(), np.zeros(len(whole.banded)))
-        forced, _ = judge(whole, answer, np.flatnonzero(room))
+            return _optimise(problem, master, backend)
+        answer = PrimalDual(room / room.sum(), np.zeros(len(master.banded)))
+        forced, _ = verify(master, answer, np.flatnonzero(room))
     if forced.violation > BAND_TOLERANCE:
         raise BandConflictError(least_widening(problem, backend))
     return Solution(answer.weights, forced.objective, 0.0, "optimal", 0)
 
 
-def _worth_scouting(whole: Whole) -> bool:
+def _worth_presolving(master: Master) -> bool:
     """Small problems take a backend one round, and a divergence leaves no weight idle.
 
-    The scout knows no caps. A likelihood without many rows beside it has few active weights, and
-    a backend finds a sparser answer as quickly.
+    Active-set Newton knows no caps. A likelihood without many rows beside it has few active
+    weights, and a backend finds a sparser answer as quickly.
     """
-    terms = whole.terms
+    terms = master.terms
     capped = np.isfinite(terms.cap[terms.cap > 0]).any()
     if terms.divergence or capped or not isinstance(terms.matrix, np.ndarray):
         return False
-    if not whole.kernel or terms.likelihood:
+    if not master.quadratic or terms.likelihood:
         return len(terms.cap) > FEW_COLUMNS // 2 and len(terms.intervals) > 2 * FEW_ROWS
     return len(terms.cap) > 2 * FEW_COLUMNS
 
 
-def _optimise(problem: Problem, whole: Whole, backend: Backend) -> Solution:
-    """Search, and raise the price of breaking a band for as long as breaking one pays."""
-    weights, columns = first_point(whole.terms, problem.warm)
+def _optimise(problem: Problem, master: Master, backend: Backend) -> Solution:
+    """Generate columns, and raise the price of breaking a band for as long as breaking one pays."""
+    weights, columns = first_point(master.terms, problem.warm)
     multipliers = None
-    if _worth_scouting(whole):
+    if _worth_presolving(master):
         with step("presolving by active-set Newton"):
-            found = scout(whole, weights, columns)
+            found = active_set_newton(master, weights, columns)
         if found.optimal and getattr(backend, "accepts_presolved", False):
             log(f"that point is optimal, so the backend {backend.name} is not called")
             return Solution(found.answer.weights, found.objective, found.gap, "optimal", 0)
-        whole = replace(whole, bound=found.bound)
+        master = replace(master, bound=found.bound)
         weights, multipliers = found.answer.weights, found.answer.multipliers
         columns = np.flatnonzero(weights) if found.optimal else found.columns
-    best: Round | None = None
+    best: Iterate | None = None
     rounds = 0
     for attempt in range(STIFFENINGS):
-        for current in search(whole, backend, weights, columns, multipliers):
+        for current in generate_columns(master, backend, weights, columns, multipliers):
             rounds += 1
-            report(current)
+            announce_gap(current)
             if current.violation <= BAND_TOLERANCE:
                 done = current.gap <= OPTIMAL_GAP and current.tidy
                 done = done or (best is not None and best.gap <= OPTIMAL_GAP)
@@ -121,7 +131,7 @@ def _optimise(problem: Problem, whole: Whole, backend: Backend) -> Solution:
             if widening.amount > 0:
                 raise BandConflictError(widening)
         log("retrying with a higher price on breaking a band")
-        whole, weights, columns = whole.stiffened(30.0), current.answer.weights, current.columns
+        master, weights, columns = master.stiffened(30.0), current.answer.weights, current.columns
         multipliers = None
     last = best or current
     raise SolverError(

@@ -1,4 +1,4 @@
-"""The rewrite of a restricted problem into the form that general solvers take."""
+"""The rewrite of a subproblem into the form that general solvers take."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -23,6 +23,9 @@ class StandardForm:
     `hessian` is symmetric with both triangles stored, and bounds may be infinite. A backend with
     only `QP_TERMS` never meets a likelihood or an entropy. v is the weights times `size`, so that
     its entries are about 1.
+
+    With N variables, `hessian` is (N, N) and `matrix` (r + 1, N); `cost`, `lower` and `upper` are
+    (N,), `target` is (r + 1,), and `start` is (size,). The first equation is the weights' sum.
     """
 
     size: int

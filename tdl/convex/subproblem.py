@@ -1,18 +1,88 @@
-"""The problem that a backend is handed, its answer, and the duality gap that judges the answer."""
+"""The problem that a backend is handed, and the duality gap that judges its answer."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from tdl.arrays import Floats
-from tdl.convex.intervals import Intervals
+from tdl.arrays import Bools, Floats, Ints
 from tdl.convex.problem import Likelihood, Matrix
 from tdl.convex.simplex import cheapest, tilt
+
+KINK_WIDTH = 1e-11
+
+
+@dataclass(frozen=True, eq=False)
+class Intervals:
+    """Row i costs scale * distance(z, [low, high]) at the value z, squared where `squared`.
+
+    Every loss row and band row takes this one form, and each array has shape (r,). Scales are
+    positive and finite, and a side may be infinite. A row's multiplier is a slope of its cost:
+    positive at or above `high`, negative at or below `low`.
+    """
+
+    low: Floats
+    high: Floats
+    scale: Floats
+    squared: Bools
+
+    def __len__(self) -> int:
+        return len(self.low)
+
+    def __getitem__(self, rows: Ints | Bools) -> "Intervals":
+        return Intervals(self.low[rows], self.high[rows], self.scale[rows], self.squared[rows])
+
+    def excess(self, values: Floats) -> Floats:
+        """The signed distance of each value from its interval."""
+        return values - np.minimum(np.maximum(values, self.low), self.high)
+
+    def margin(self, values: Floats) -> Floats:
+        """The distance of each value from the nearer end of its interval."""
+        return np.minimum(np.abs(values - self.low), np.abs(values - self.high))
+
+    def costs(self, values: Floats) -> Floats:
+        """What each row costs."""
+        distance = np.abs(self.excess(values))
+        return self.scale * distance * np.where(self.squared, distance, 1.0)
+
+    def slopes(self, values: Floats) -> Floats:
+        """The first derivative of each cost, taken as zero within rounding of a kink."""
+        excess = self.excess(values)
+        return self.scale * np.where(
+            self.squared, 2 * excess, np.sign(excess) * (np.abs(excess) > KINK_WIDTH)
+        )
+
+    def curvatures(self, values: Floats) -> Floats:
+        """The second derivative of each cost."""
+        outside = (values <= self.low) | (values >= self.high)
+        return np.where(self.squared & outside, 2 * self.scale, 0.0)
+
+    def slope_range(self) -> tuple[Floats, Floats]:
+        """The least and the greatest multiplier of each row."""
+        steepest = np.where(self.squared, np.inf, self.scale)
+        return (
+            np.where(np.isfinite(self.low), -steepest, 0.0),
+            np.where(np.isfinite(self.high), steepest, 0.0),
+        )
+
+    def compliance(self) -> Floats:
+        """The excess for each unit of multiplier: 1 / (2 scale) on squared rows, else zero."""
+        return np.where(self.squared, 0.5 / self.scale, 0.0)
+
+    def conjugate(self, multipliers: Floats) -> float:
+        """The sum of the convex conjugates of the costs, for multipliers in `slope_range`.
+
+        A row's is m * end + compliance * m^2 / 2, at the end that its multiplier m points to.
+        """
+        ends = np.where(multipliers > 0, self.high, np.where(multipliers < 0, self.low, 0.0))
+        return float(multipliers @ (ends + 0.5 * self.compliance() * multipliers))
 
 
 @dataclass(frozen=True, eq=False)
 class PrimalDual:
-    """One weight for each column, and one multiplier for each row of `Subproblem.matrix`."""
+    """A backend's answer: `weights` (k,), and `multipliers` (r,) for the subproblem's rows.
+
+    The multipliers are the m of the Lagrangian f(w) + m @ (matrix @ w - z) + intervals(z).
+    """
 
     weights: Floats
     multipliers: Floats
@@ -22,7 +92,7 @@ class PrimalDual:
 class Assessment:
     """An answer's `objective`, and a `bound` that no weights can go below.
 
-    `values` is matrix @ w, and `gradient` is that of the Lagrangian, without the divergence.
+    `values` (r,) is matrix @ w. `gradient` (k,) is the Lagrangian's, without the divergence.
     """
 
     objective: float
@@ -44,9 +114,15 @@ class Subproblem:
         over      0 <= w <= cap, sum(w) = 1
 
     `quadratic` (k, k) is dense. So is `matrix` (r, k), except that it may be a CSR array beside a
-    divergence. Caps may be infinite. The objective is scaled so that changes of about 1 are
-    large, and `tolerance` is the absolute duality gap that is wanted. `guess` is feasible,
-    and comes from the round before if there was one.
+    divergence. `linear`, `start` and `cap` have shape (k,), and caps may be infinite. The objective
+    is scaled so that changes of about 1 are large, and `tolerance` is the absolute duality gap
+    that is wanted. `guess` is feasible, and comes from the round before if there was one.
+
+    A backend for a general solver need read none of this:
+
+        form = standard_form(problem)
+        x, y = my_solver(form.hessian, form.cost, form.matrix, form.target, form.lower, form.upper)
+        return form.answer(x, y)
     """
 
     quadratic: Floats | None
@@ -71,6 +147,10 @@ class Subproblem:
 
         Each term is replaced by an affine minorant: the tangent for Q and the likelihood, and
         the line whose slope is the multiplier for a row. Their sum has a closed-form minimum.
+        With multipliers m, likelihood matrix L and scales u, and v over the capped simplex:
+
+            g     = 2Qw + linear + matrix' m - L'(u / Lw)
+            bound = min(g @ v + divergence KL(v, start)) - w'Qw - conjugate(m) + u @ (1 - log Lw)
         """
         weights = answer.weights
         product = self._product(weights, product)
@@ -114,7 +194,10 @@ def safe_length(likelihood: Likelihood, weights: Floats, proposed: Floats) -> fl
 
 
 def reduced_costs(gradient: Floats, weights: Floats, cap: Floats) -> Floats:
-    """The gradient less the multiplier of sum(w) = 1: zero at optimal free weights."""
+    """The gradient less the multiplier of sum(w) = 1: zero at optimal free weights.
+
+    That multiplier is taken as the gradient's mean, weighted by min(w, cap - w). Shapes are (k,).
+    """
     freedom = np.minimum(weights, cap - weights)
     if freedom.sum() > 1e-12:
         return np.asarray(gradient - gradient @ freedom / freedom.sum())

@@ -1,11 +1,11 @@
-"""Which columns the first restricted problem has, and which each later one has."""
+"""Which columns the first subproblem has, and which each later one has."""
 
 import numpy as np
 
 from tdl.arrays import Floats, Ints
+from tdl.convex.master import Master
 from tdl.convex.simplex import cheapest, project
 from tdl.convex.subproblem import Subproblem, reduced_costs
-from tdl.convex.whole import Whole
 from tdl.errors import SolverError
 
 MOST_COLUMNS = 6000
@@ -50,14 +50,14 @@ def first_point(terms: Subproblem, warm: bool) -> tuple[Floats, Ints]:
 
 
 def next_columns(
-    whole: Whole, weights: Floats, gradient: Floats, kept: Ints, survival: float | None = None
+    master: Master, weights: Floats, gradient: Floats, kept: Ints, survival: float | None = None
 ) -> Ints:
     """The free weights and `kept`, with a batch of the weights that most want to leave a bound.
 
     `survival` is the share of the last working set that stayed free: where it is high, the set is
     far too small, and grows faster.
     """
-    cap = whole.terms.cap
+    cap = master.terms.cap
     allowed = np.flatnonzero(cap > 0)
     if len(allowed) <= FEW_COLUMNS:
         return allowed
@@ -66,7 +66,7 @@ def next_columns(
     # The set doubles while it is small; a large one costs its size cubed, and grows more slowly.
     batch = max(FIRST_COLUMNS, min(len(free), 150 + len(free) // 4))
     if survival is not None:
-        batch = _scouting_batch(
+        batch = _newton_batch(
             batch, len(free), int(np.sum((costs < 0) & (weights == 0) & (cap > 0))), survival
         )
     chosen = [free, kept]
@@ -84,11 +84,11 @@ def next_columns(
         # column, where Q says what is beside what, and fill the batch from down the ranks.
         others: Ints = order[:eager]
         picked: Ints = order[:0]
-        if whole.kernel and len(free):
+        if master.quadratic and len(free):
             others = _spread(others, 10 * batch)
-            places, likeness = whole.kernel.nearest(others, free)
+            places, likeness = master.quadratic.nearest(others, free)
             firsts = np.sort(np.unique(places, return_index=True)[1])[:batch]
-            # The scout's steps are cheap, and copies of a free column only make them harder.
+            # The presolve's steps are cheap, and copies of a free column only make them harder.
             fresh = (likeness < ALIKE) | (survival is None) | (len(firsts) < FIRST_COLUMNS // 2)
             fresh[firsts] = False
             picked, others = others[firsts], others[fresh]
@@ -99,7 +99,7 @@ def next_columns(
     )
 
 
-def _scouting_batch(usual: int, free: int, eager: int, survival: float) -> int:
+def _newton_batch(usual: int, free: int, eager: int, survival: float) -> int:
     """How many of the `eager` columns join the `free` ones. A hopeless problem is refused early."""
     room = MOST_COLUMNS - free - FIRST_COLUMNS - 10
     all_wanted = survival > 0.98 and free > 1000 and eager > 2 * MOST_COLUMNS
@@ -118,10 +118,10 @@ def _spread(ranked: Ints, count: int) -> Ints:
     return np.asarray(ranked[skips.astype(int) + np.arange(count)])
 
 
-def is_wide(whole: Whole) -> bool:
+def is_wide(master: Master) -> bool:
     """Whether it has so few rows, and nothing else, that a round can hold every weight."""
-    rows, columns = whole.terms.matrix.shape
-    alone = not whole.kernel and not whole.terms.likelihood
+    rows, columns = master.terms.matrix.shape
+    alone = not master.quadratic and not master.terms.likelihood
     return alone and rows > 0 and 3 * rows < columns and rows * columns <= WIDE_ENTRIES
 
 
@@ -130,7 +130,7 @@ class TooManyWeightsError(SolverError):
 
 
 def check_size(columns: int) -> None:
-    """Refuse a dense restricted problem that would take minutes and gigabytes."""
+    """Refuse a dense subproblem that would take minutes and gigabytes."""
     if columns > MOST_COLUMNS:
         raise TooManyWeightsError(
             f"this problem needs up to {columns:,} weights at once, "

@@ -175,21 +175,21 @@ SCOUTED = {
 
 
 @pytest.mark.parametrize("case", SCOUTED)
-def test_the_scouts_answer_is_the_one_that_the_loop_finds_alone(case, monkeypatch):
+def test_the_presolved_answer_is_the_one_that_the_loop_finds_alone(case, monkeypatch):
     problem = SCOUTED[case]()
-    scouted, through_cvxpy = solve(problem, Native()), solve(problem, Cvxpy())
-    monkeypatch.setattr("tdl.convex.solve._worth_scouting", lambda whole: False)
+    presolved, through_cvxpy = solve(problem, Native()), solve(problem, Cvxpy())
+    monkeypatch.setattr("tdl.convex.solve._worth_presolving", lambda whole: False)
     alone = solve(problem, Native())
-    assert scouted.rounds < alone.rounds and through_cvxpy.rounds >= 1
-    for solution in (scouted, through_cvxpy):
+    assert presolved.rounds < alone.rounds and through_cvxpy.rounds >= 1
+    for solution in (presolved, through_cvxpy):
         assert solution.status == "optimal"
         assert solution.objective == pytest.approx(alone.objective, rel=2e-6)
         assert_feasible(problem, solution.weights)
 
 
-def test_the_loop_carries_on_where_the_scout_stops(monkeypatch):
+def test_the_loop_carries_on_where_the_presolve_stops(monkeypatch):
     problem = SCOUTED["abs"]()
-    monkeypatch.setattr("tdl.convex.scout.MOST_STEPS", 2)
+    monkeypatch.setattr("tdl.convex.active_set_newton.MOST_STEPS", 2)
     solution = solve(problem, Native())
     assert solution.status == "optimal" and solution.rounds
     assert solution.objective == pytest.approx(literal(problem)[1], rel=1e-5)
@@ -198,7 +198,7 @@ def test_the_loop_carries_on_where_the_scout_stops(monkeypatch):
 def test_a_small_cache_of_kernel_columns_changes_nothing(monkeypatch):
     problem = SCOUTED["abs"]()
     expected = solve(problem, Native()).objective
-    monkeypatch.setattr("tdl.convex.kernel.CACHE_ENTRIES", 10 * len(problem.start))
+    monkeypatch.setattr("tdl.convex.master.CACHE_ENTRIES", 10 * len(problem.start))
     assert solve(problem, Native()).objective == pytest.approx(expected, rel=2e-6)
 
 

@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 
 from convex.instances import banded, capped, hyperkernel, literal, support_vectors, uniform
 from tdl.api import ALL_TERMS, QP_TERMS, Backend, PrimalDual, standard_form
+from tdl.convex.master import assemble
 from tdl.convex.problem import Problem
 from tdl.convex.simplex import cheapest, project, repair, tilt
 from tdl.convex.solve import solve
-from tdl.convex.whole import assemble
 from tdl.errors import SolverError, SpecError
 from tdl.progress import listening
 from tdl_backends import tdl_backends
@@ -85,7 +85,7 @@ def test_a_faulty_backend_is_an_error(fault, message):
         solve(support_vectors(), Faulty(fault))
 
 
-def test_the_scout_does_not_cover_for_a_faulty_backend():
+def test_the_presolve_does_not_cover_for_a_faulty_backend():
     liar = Faulty(lambda answer: replace(answer, weights=np.eye(len(answer.weights))[0]))
     with pytest.raises(SolverError, match="passed verification"):
         solve(support_vectors(320, functions=100), liar)

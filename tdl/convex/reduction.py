@@ -1,8 +1,8 @@
-"""From the whole problem to a small one near a point, and from its answer back.
+"""From the master problem to a small one near a point, and from its answer back.
 
 Columns outside the working set stay at zero or at their caps. Where there are many more rows than
 columns, only the rows near a kink stay as they are. The others are folded into their Taylor series,
-which for an absolute loss whose sign is settled is exact (Portnoy and Koenker's idea).
+which for an absolute loss whose sign is settled is exact (Portnoy & Koenker, 1997).
 """
 
 from dataclasses import dataclass, replace
@@ -11,10 +11,10 @@ import numpy as np
 
 from tdl.arrays import Floats, Ints
 from tdl.convex.algebra import dense, flushed, gram, submatrix
+from tdl.convex.master import Master
 from tdl.convex.problem import Likelihood, Matrix
 from tdl.convex.simplex import repair
 from tdl.convex.subproblem import PrimalDual, Subproblem
-from tdl.convex.whole import Whole
 from tdl.convex.working_set import MOST_COLUMNS
 
 # Folding starts above this many rows, and keeps this many for each column.
@@ -35,10 +35,11 @@ class Folding:
 
 
 @dataclass(frozen=True, eq=False)
-class Restriction:
-    """`problem` is the whole one on `columns` and `rows`, with its objective divided by `unit`.
+class Reduction:
+    """A subproblem, and the way back from its answer to the master's weights and multipliers.
 
-    Its weights share out the `mass` that the `fixed` weights leave. It is `approximate` when some
+    `problem` is the master on `columns` (k,) and `rows`, with its objective divided by `unit`. Its
+    weights share out the `mass` that the `fixed` (n,) weights leave. It is `approximate` when some
     folded term holds only near the point.
     """
 
@@ -50,29 +51,34 @@ class Restriction:
     unit: float
     approximate: bool
 
-    def tightened(self, tolerance: float) -> "Restriction":
+    def tightened(self, tolerance: float) -> "Reduction":
         """The same problem, to be solved to another tolerance."""
         return replace(self, problem=replace(self.problem, tolerance=tolerance))
 
     def weights(self, answer: PrimalDual, cap: Floats) -> Floats:
-        """Every weight of the whole problem, whose caps are `cap`."""
+        """Every weight of the master problem, whose caps are `cap`."""
         weights = self.fixed.copy()
         full = answer.weights >= self.problem.cap
         weights[self.columns] = np.where(full, cap[self.columns], self.mass * answer.weights)
         return weights
 
     def multipliers(self, answer: PrimalDual, slopes: Floats) -> Floats:
-        """Every multiplier of the whole problem, given the slope of each row's cost."""
+        """Every multiplier of the master problem, given the slope of each row's cost."""
         multipliers = slopes.copy()
         multipliers[self.rows] = answer.multipliers * self.unit / self.mass
         return multipliers
 
 
-def restrict(
-    whole: Whole, point: PrimalDual, columns: Ints, folding: Folding, unit: float, tolerance: float
-) -> Restriction:
+def reduce(
+    master: Master,
+    point: PrimalDual,
+    columns: Ints,
+    folding: Folding,
+    unit: float,
+    tolerance: float,
+) -> Reduction:
     """The problem in `columns` around `point`, to be solved to `tolerance` times `unit`."""
-    terms, weights = whole.terms, point.weights
+    terms, weights = master.terms, point.weights
     fixed = weights.copy()
     fixed[columns] = 0.0
     mass = float(weights[columns].sum())
@@ -81,11 +87,13 @@ def restrict(
     cap[cap >= 1.0] = np.inf
     model = _Model(guess)
     model.linear += mass * terms.linear[columns]
-    if whole.kernel:
-        square = whole.kernel.square(columns)
+    if master.quadratic:
+        square = master.quadratic.square(columns)
         model.add(mass**2 * square)
         if fixed.any():
-            model.linear += 2 * mass * (whole.product(weights)[columns] - square @ weights[columns])
+            model.linear += (
+                2 * mass * (master.product(weights)[columns] - square @ weights[columns])
+            )
     if terms.divergence:
         model.linear += terms.divergence * mass * np.log(mass)
 
@@ -94,8 +102,8 @@ def restrict(
     approximate = False
     if not terms.divergence or isinstance(matrix, np.ndarray):
         matrix = dense(matrix)
-        if len(columns) < min(2 * len(rows), MOST_COLUMNS) or whole.kernel:
-            rows, approximate = _fold_rows(whole, weights, matrix, mass, folding, model)
+        if len(columns) < min(2 * len(rows), MOST_COLUMNS) or master.quadratic:
+            rows, approximate = _fold_rows(master, weights, matrix, mass, folding, model)
         matrix = flushed(matrix[rows]) if len(rows) < len(matrix) else _light(matrix)
     kept = terms.intervals[rows]
     offset = (terms.matrix @ fixed)[rows] if fixed.any() else 0.0
@@ -131,7 +139,7 @@ def restrict(
         guess=PrimalDual(repair(guess, cap), point.multipliers[rows] * mass / unit),
         tolerance=tolerance,
     )
-    return Restriction(problem, columns, rows, fixed, mass, unit, approximate)
+    return Reduction(problem, columns, rows, fixed, mass, unit, approximate)
 
 
 class _Model:
@@ -146,6 +154,7 @@ class _Model:
         self.quadratic = quadratic if self.quadratic is None else self.quadratic + quadratic
 
     def fold(self, matrix: Floats, slopes: Floats, curvatures: Floats) -> None:
+        """Add slope * (a @ w) + curvature * (a @ (w - centre))^2 / 2 for each row a."""
         self.linear += slopes @ matrix
         curved = np.flatnonzero(curvatures)
         if len(curved):
@@ -156,30 +165,30 @@ class _Model:
 
 
 def _fold_rows(
-    whole: Whole, weights: Floats, matrix: Floats, mass: float, folding: Folding, model: _Model
+    master: Master, weights: Floats, matrix: Floats, mass: float, folding: Folding, model: _Model
 ) -> tuple[Ints, bool]:
     """Fold rows into `model`. Return those that stay, and whether the folding is approximate."""
-    intervals = whole.terms.intervals
+    intervals = master.terms.intervals
     parabolas = intervals.squared & (intervals.low == intervals.high)
     candidates = np.flatnonzero(~parabolas)
     budget = folding.caution * (folding.rows or max(FEW_ROWS, ROWS_PER_COLUMN * matrix.shape[1]))
     approximate = len(candidates) > (budget if folding.rows else 2 * budget)
     if not approximate and not parabolas.any():
         return candidates, False
-    values = whole.terms.matrix @ weights
+    values = master.terms.matrix @ weights
     slopes, curvatures = intervals.slopes(values), intervals.curvatures(values)
     if approximate:
         reach = _reach(matrix, intervals.scale, model.centre)
         margins = np.minimum((intervals.margin(values) + 1e-14) / reach, 1e6)
-        pressing = whole.banded & (slopes != 0)
-        first = whole.banded if whole.banded.sum() <= 2 * budget else pressing
+        pressing = master.banded & (slopes != 0)
+        first = master.banded if master.banded.sum() <= 2 * budget else pressing
         order = candidates[np.argsort(np.where(first, -1.0, margins)[candidates], kind="stable")]
         count = budget + min(int(first.sum()), 2 * budget)
         candidates, doubtful = (
             np.sort(order[:count]),
             order[count:][: min(folding.unsettled, len(order) // 3)],
         )
-        doubtful = doubtful[~intervals.squared[doubtful] & ~whole.banded[doubtful]]
+        doubtful = doubtful[~intervals.squared[doubtful] & ~master.banded[doubtful]]
         if len(doubtful):
             # Kinks spread evenly over a width act together like a parabola.
             widths = max(margins[doubtful[-1]], 1e-12) * reach[doubtful]
