@@ -24,6 +24,7 @@ from tdl.events.boxes import Boxes
 from tdl.events.events import Events
 from tdl.events.functions import Functions
 from tdl.events.halfspaces import Halfspaces
+from tdl.jit import compiled, inlined
 from tdl.language.diagnostics import check_each
 from tdl.language.files import read_lines
 from tdl.language.parser import parse_event
@@ -114,10 +115,12 @@ __all__ = [
     "blocks",
     "check_budget",
     "check_each",
+    "compiled",
     "dense",
     "gram",
     "hookimpl",
     "in_parallel",
+    "inlined",
     "locate",
     "location_and_scale",
     "log",

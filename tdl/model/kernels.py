@@ -1,33 +1,13 @@
 """Compiled loops behind the mixture's large jobs. Importing this module loads numba."""
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
 from tdl.arrays import Floats, Ints
+from tdl.jit import compiled, compiled_exactly, inlined
 from tdl.model import normal
-
-Kernel = TypeVar("Kernel", bound=Callable[..., Any])
-
-
-def compiled(function: Kernel) -> Kernel:
-    """Compile on first use, cache on disk, and run without the interpreter lock."""
-    options = {"fastmath": {"contract", "reassoc", "nsz", "arcp"}, "error_model": "numpy"}
-    return cast(Kernel, numba.njit(cache=True, nogil=True, **options)(function))
-
-
-def inlined(function: Kernel) -> Kernel:
-    """Compile into each caller, so that the caller's loop can be vectorised."""
-    return cast(Kernel, numba.njit(inline="always")(function))
-
-
-def _literal(function: Kernel) -> Kernel:
-    """As `compiled`, but with the arithmetic as written, so that NumPy gives the same bits."""
-    return cast(Kernel, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
-
 
 _PEAK = 1 / math.sqrt(2 * math.pi)
 _taylor_step = inlined(normal.taylor_step)
@@ -49,7 +29,7 @@ def _decay(x: float) -> Any:
     return series * power if x < 700.0 else 0.0
 
 
-@_literal
+@compiled_exactly
 def _tails(
     edge: float, centres: Floats, sharpness: Floats, table: Floats, nodes: Ints, out: Floats
 ) -> None:
@@ -65,7 +45,7 @@ def _tails(
         out[k] = table[place] - table[place + np.uint64(1)] * out[k]
 
 
-@_literal
+@compiled_exactly
 def mass(
     low: Floats, high: Floats, centres: Floats, sharpness: Floats, table: Floats, out: Floats
 ) -> None:
@@ -83,7 +63,7 @@ def mass(
             out[i, k] = across if (a <= centres[k]) & (b > centres[k]) else aside
 
 
-@_literal
+@compiled_exactly
 def scale_lines(matrix: Floats, lines: Ints, factors: Floats) -> None:
     """matrix[lines] *= factors, in one pass."""
     for i in range(len(lines)):
@@ -105,7 +85,7 @@ def density(points: Floats, centres: Floats, sharpness: Floats, out: Floats) -> 
 RUN = 256
 
 
-@_literal
+@compiled_exactly
 def along(knots: Floats, heights: Floats, slopes: Floats, points: Floats, out: Floats) -> None:
     """A broken line's height at each point in out[0], and its slope there in out[1]."""
     piece = np.empty(RUN, np.uint32)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tdl.arrays import Floats, Ints
-from tdl.model.kernels import compiled, inlined
+from tdl.jit import compiled, inlined
 
 F = np.float32
 _TINY = F(1e-18)
