@@ -19,7 +19,7 @@ def scott(table: Table, standardize: bool, dimensions: int) -> float:
     """Scott's rule, for a density in that many dimensions."""
     scales = [1.0 if standardize else location_and_scale(table, p)[1] for p in _varying(table)]
     return math.exp(np.log(scales or [1.0]).mean()) * float(
-        len(table.values) ** (-1 / (dimensions + 4))
+        table.repeats.sum() ** (-1 / (dimensions + 4))
     )
 
 
@@ -68,7 +68,7 @@ class _Score:
     """The mean leave-one-out log density of some rows."""
 
     def __init__(self, kernels: RowKernels, rng: np.random.Generator) -> None:
-        table, ties = kernels.table, kernels.ties()
+        table, count = kernels.table, len(kernels.table.values)
         factors = kernels.units
         # Gaussian columns enter through distances, found once; the others are scored each time.
         plain = {
@@ -78,10 +78,11 @@ class _Score:
         }
         self._others = [p for p in range(len(factors)) if p not in plain]
         pairs = _MOST_PAIRS // (1 + len(self._others) // 2)
-        rows = sample_rows(table, max(pairs // len(ties), 200), rng)
-        points = np.array([f.centres for f in plain.values()]).reshape(-1, len(ties)).T
+        rows = sample_rows(table, max(pairs // count, 200), rng)
+        points = np.array([f.centres for f in plain.values()]).reshape(-1, count).T
         self._distances, self._dimensions = log_kernel(points[rows], points), len(plain)
-        self._weights = np.where(ties[rows, None] == ties, -np.inf, np.log(table.shares))
+        with np.errstate(divide="ignore"):
+            self._weights = np.log(kernels.remaining(rows) * table.shares)
         self._kernels, self._values, self._shares = kernels, table.values[rows], table.shares[rows]
 
     def __call__(self, bandwidth: float, blur: float) -> float:

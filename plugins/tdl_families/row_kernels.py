@@ -53,8 +53,8 @@ class RowKernels:
         for position, column in enumerate(table.columns):
             cells = table.values[:, position]
             if not column.numeric:
-                codes = np.nan_to_num(cells, nan=len(column.levels)).astype(np.int64)
-                shares = np.bincount(codes, table.shares, len(column.levels) + column.gaps)
+                codes = column.states(cells)
+                shares = np.bincount(codes, table.shares, column.state_count)
                 shares += 1e-9 * (shares == 0)
                 units.append(Categorical(column, shares[:, None] / shares.sum(), codes))
                 continue
@@ -123,6 +123,16 @@ class RowKernels:
         alone = np.where(loose, np.arange(len(self.fine)), -1)
         return labels(np.column_stack([self.fine, alone]))
 
+    def remaining(self, rows: Ints) -> Floats:
+        """Shape (rows, kernels): the part of each kernel that is left when a row is left out.
+
+        A row that is one of several repeats, and ties with no other, leaves the rest behind.
+        """
+        ties, loose = self.ties(), np.isnan(self.fine[rows]).all(axis=1)
+        remaining: Floats = (ties[rows, None] != ties).astype(float)
+        remaining[np.arange(len(rows)), rows] = loose * (1 - 1 / self.table.repeats[rows])
+        return remaining
+
     def norm(self, bandwidth: float) -> Quadratic:
         """The Gaussian kernel between rows, times exp(-1) for each category that differs."""
         codes = [unit.index for unit in self.units if isinstance(unit, Categorical)]
@@ -158,11 +168,13 @@ class RowBasis(Basis):
 
     def likelihood(self, table: Table, rng: np.random.Generator) -> tuple[Floats, Floats]:
         assert self.kernels is not None
-        table, ties = self.kernels.table, self.kernels.ties()
+        table = self.kernels.table
         rows = sample_rows(table, LIKELIHOOD_ENTRIES // len(self.components), rng)
         logs = self.components.log_densities(table.values[rows], score_gaps=True)
-        logs -= np.log(np.maximum(1 - np.bincount(ties, table.shares)[ties[rows], None], 1e-12))
-        logs[ties[rows, None] == ties] = -np.inf
+        remaining = self.kernels.remaining(rows)
+        remaining /= np.maximum(remaining @ table.shares, 1e-12)[:, None]
+        with np.errstate(divide="ignore"):
+            logs += np.log(remaining, out=remaining)
         return logs, table.shares[rows]
 
 

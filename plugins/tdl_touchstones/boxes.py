@@ -8,6 +8,9 @@ import numpy as np
 from tdl.api import Boxes, Choices, Clauses, DrawnTouchstone, Ints, Ranges, Table, option
 from tdl_touchstones import choosing
 
+# Of more levels than this, a query lists a few: those of up to `MOST_LISTED` rows.
+FEW_LEVELS, MOST_LISTED = 200, 16
+
 
 @dataclass(frozen=True)
 class BoxClass(DrawnTouchstone):
@@ -41,6 +44,11 @@ def _clauses(table: Table, position: int, box: Ints, rng: np.random.Generator) -
         high = np.select([kind < 0.25, kind < 0.5], [first, np.inf], np.maximum(first, second))
         low[gap], high[gap] = np.inf, -np.inf
         return replace(Ranges.covering(column, box, low, high), missing=gap)
+    if len(column.levels) > FEW_LEVELS:
+        sizes = np.where(kind < 0.5, 1, rng.integers(2, MOST_LISTED + 1, count)) * ~gap
+        owner = np.repeat(np.arange(count), sizes)
+        codes = choosing.cells(table, position, len(owner), rng).astype(int)
+        return Choices.listing(column, box, owner, codes, gap)
     chance = np.where(kind < 0.5, 0.0, rng.random(count) * 0.6)
     chosen = rng.random((count, len(column.levels)), np.float32) < chance[:, None]
     chosen[np.arange(count), first.astype(int)] = True

@@ -14,10 +14,13 @@ from tdl.api import (
     Clauses,
     ColumnName,
     DrawnTouchstone,
+    Floats,
+    Functions,
     Ints,
     Ranges,
     SpecError,
     Table,
+    bernstein_margin,
     locate,
     option,
 )
@@ -72,6 +75,19 @@ class Marginals(DrawnTouchstone):
             sets += [positions] * math.prod(counts)
         return _boxes(cells, _padded(sets), _padded(picks))
 
+    def deviation(
+        self, table: Table, functions: Functions, targets: Floats, risk: float
+    ) -> float | None:
+        """Cells have edges at quantiles of these very rows, so a few anchors do not shape them.
+
+        A union bound covers every partition into N cells with edges or labels at rows. The mean of
+        1 / N over the class is the mean share of a cell, which the fresh functions bound.
+        """
+        rows, columns = table.rows, len(table.columns)
+        share = float(targets.mean()) + bernstein_margin(targets, 1.0, risk / 2)
+        cost = math.log(5 * rows * columns) + (columns * math.log(2) - math.log(risk / 2)) / 2
+        return math.sqrt(2 * share * cost / rows) + 2 / rows
+
     def _named(self, table: Table) -> list[tuple[int, ...]]:
         return [tuple(sorted(set(locate(table, names)))) for names in self.over or ()]
 
@@ -83,8 +99,8 @@ class Marginals(DrawnTouchstone):
     def _column_cells(self, table: Table, position: int) -> Clauses:
         column = table.columns[position]
         if not column.numeric:
-            states = np.eye(len(column.levels) + column.gaps, len(column.levels) + 1, dtype=bool)
-            return Choices(np.arange(len(states)), states[:, :-1], states[:, -1])
+            box, codes = np.arange(column.state_count), np.arange(len(column.levels))
+            return Choices.listing(column, box, codes, codes, box == len(codes))
         present = ~np.isnan(table.values[:, position])
         cells, shares = table.values[present, position], table.shares[present]
         tops = np.unique(cells)

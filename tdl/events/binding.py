@@ -1,5 +1,6 @@
 """Matching a parsed event to a table's columns."""
 
+import hashlib
 import itertools
 import math
 from collections.abc import Sequence
@@ -13,7 +14,8 @@ from tdl.events import formulas
 from tdl.events.formulas import Below, Formula, Gap, InRange, InSet
 from tdl.language import queries
 from tdl.language.queries import Among, And, Comparison, Event, IsMissing, Linear, Name, Not, Or
-from tdl.schema.columns import Column, spell
+from tdl.schema.columns import Column
+from tdl.schema.labels import meaning, spell, tidy
 
 FLIPPED: dict[str, queries.Operator] = {
     "<": ">",
@@ -180,15 +182,8 @@ class Binder:
             return (
                 formulas.every(InRange(position), formulas.complement(among)) if negated else among
             )
-        codes = set()
-        for value in values:
-            if (code := column.code(value)) is None:
-                hint = suggest(spell(value), map(spell, column.levels))
-                raise QueryError(f"{column.name!r} has no category {spell(value)!r}", span, hint)
-            codes.add(code)
-        return InSet(
-            position, frozenset(set(range(len(column.levels))) - codes if negated else codes)
-        )
+        codes = frozenset(_code(value, column, span) for value in values)
+        return InSet(position, codes, negated)
 
     def _same_level(self, first: int, second: int, negated: bool, name: Name) -> Formula:
         """Two category columns agree, or differ."""
@@ -196,10 +191,14 @@ class Binder:
         if other.numeric:
             raise QueryError(f"{name.text!r} is a number, not a category", name.span)
         ways = []
-        for code, level in enumerate(self.columns[first].levels):
-            shared = [] if other.code(level) is None else [level]
+        for code, level in enumerate(self.columns[first].named_levels):
+            shared = [level] if other.pooled or other.code(level) is not None else []
             theirs = self._among(second, shared, negated, name.span)
             ways.append(formulas.every(InSet(first, frozenset([code])), theirs))
+        if negated and (own := self.columns[first]).pooled:
+            # Two labels that have lost their names are taken to differ.
+            pool = InSet(first, frozenset([len(own.levels) - 1]))
+            ways.append(formulas.every(pool, InSet(second, frozenset(), negated=True)))
         return formulas.some(*ways)
 
 
@@ -220,6 +219,17 @@ def _lattice(columns: Sequence[Column], coefficients: Sequence[float]) -> Column
 def _lone_name(linear: Linear) -> Name | None:
     lone = len(linear.terms) == 1 and linear.terms[0][0] == 1 and linear.constant == 0
     return linear.terms[0][1] if lone else None
+
+
+def _code(label: queries.Value, column: Column, span: Span) -> int:
+    """A label's level or, if the column may have pooled it, a code of its own beyond the levels."""
+    if (code := column.code(label)) is not None:
+        return code
+    if not column.pooled:
+        hint = suggest(spell(label), map(spell, column.levels))
+        raise QueryError(f"{column.name!r} has no category {spell(label)!r}", span, hint)
+    text = spell(meaning(tidy(spell(label)))).encode(errors="replace")
+    return len(column.levels) + int.from_bytes(hashlib.blake2b(text, digest_size=6).digest())
 
 
 def _number(value: queries.Value, column: Column, span: Span) -> float:

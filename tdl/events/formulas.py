@@ -31,8 +31,14 @@ class InRanges:
 
 @dataclass(frozen=True)
 class InSet:
+    """The cell is one of these levels or, if `negated`, is present and is none of them.
+
+    A code beyond a column's levels stands for one of the labels that its last level pools.
+    """
+
     position: int
     codes: frozenset[int]
+    negated: bool = False
 
 
 @dataclass(frozen=True)
@@ -94,7 +100,7 @@ def merged(*formulas: Formula) -> Formula:
     for formula in formulas:
         if isinstance(formula, InRange | InRanges):
             ranges[formula.position] += ends(formula)
-        elif isinstance(formula, InSet):
+        elif isinstance(formula, InSet) and not formula.negated:
             sets[formula.position] |= formula.codes
         else:
             parts.append(formula)
@@ -155,8 +161,8 @@ def passes(test: InRange | InRanges | InSet | Gap, cells: Floats) -> Bools:
             result = (low <= cells) & (cells <= high)
         case InRanges(_, lows, highs):
             result = cells <= np.array([np.nan, *highs])[np.searchsorted(lows, cells, "right")]
-        case InSet(_, codes):
-            result = np.isin(cells, list(codes))
+        case InSet(_, codes, negated):
+            result = np.isin(cells, list(codes), invert=negated) & (cells >= 0)
         case Gap():
             result = np.isnan(cells)
     return np.asarray(result)

@@ -26,7 +26,9 @@ def _clause(clause: Clauses, column: Column) -> str:
     name = quote_name(column.name)
     ways = [f"{name} is missing"] if clause.missing[0] else []
     if isinstance(clause, Choices):
-        levels = [quote_value(column.levels[code]) for code in np.flatnonzero(clause.chosen[0])]
+        levels = [
+            quote_value(column.levels[code]) for code in clause.sets.take(slice(1)).members()[1]
+        ]
         if levels:
             ways.append(
                 f"{name} in ({', '.join(levels)})" if levels[1:] else f"{name} = {levels[0]}"

@@ -85,9 +85,12 @@ def _column(entry: Mapping[str, Any]) -> Column:
         atoms=tuple(map(float, entry.get("atoms", ()))),
         levels=tuple(entry.get("levels", ())),
         gaps=bool(entry.get("gaps")),
+        pooled=int(entry.get("pooled", 0)),
+        ordered=bool(entry.get("ordered")),
     )
     require(column.kind in ("real", "integer", "category"), "a column's kind is unknown")
     require(all(isinstance(x, str | int | float) for x in column.levels), "a level is no value")
+    require(0 <= column.pooled <= 2**53 * bool(column.levels), "a column's pool is wrong")
     bounded = column.low <= column.high and column.low < _LARGEST and column.high > -_LARGEST
     stepped = 1 / _LARGEST < column.step < _LARGEST and abs(column.origin) < _LARGEST
     require(bounded and (stepped or column.step == 0), "a column's bounds or step are wrong")

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from tdl.arrays import Bools, Floats, Ints
 from tdl.io.arrow import from_numpy, from_texts, matches, to_mask, to_numpy
-from tdl.schema.columns import Level, spell
-from tdl.schema.notation import NUMBER, NUMBER_GAPS, Notation, meaning
+from tdl.schema.labels import Level, meaning, spell
+from tdl.schema.notation import NUMBER, NUMBER_GAPS, Notation
 from tdl.schema.profile import Form
 
 # What the source says that a column holds. Text may still turn out to spell numbers or dates.
@@ -43,6 +43,11 @@ class Numbers:
         values = self.numbers if self.raw.dtype.kind == "f" else self.raw
         distinct, codes = np.unique(values, return_inverse=True)
         return codes, ["" if value != value else value for value in distinct.tolist()]
+
+    @property
+    def gaps(self) -> Bools:
+        """Which cells are missing, if the column is a category."""
+        return np.isnan(self.numbers)
 
     def show(self, row: int) -> str:
         return spell(float(self.numbers[row]))
@@ -75,6 +80,12 @@ class Words:
         """Each cell's index into the distinct labels, and those labels. A gap's label is ""."""
         levels = self.levels or self.words.to_pylist()
         return self.codes, [self.notation.label(x) if isinstance(x, str) else x for x in levels]
+
+    @property
+    def gaps(self) -> Bools:
+        """Which cells are missing, if the column is a category."""
+        marks = from_texts(self.notation.gap_labels)
+        return to_mask(pc.is_in(self.words, value_set=marks))[self.codes]
 
     def matching(self, pattern: str) -> Bools:
         return matches(self.words, pattern)[self.codes]

@@ -7,11 +7,14 @@ from typing import TypeAlias
 import numpy as np
 
 from tdl.arrays import Bools, Floats, Ints
+from tdl.model.level_sets import LevelSets
 from tdl.schema.columns import Column
 
 # Missing cells sort here when rows are counted, past the end of every range.
 MISSING = math.inf
 _LARGEST = float(np.finfo(float).max)
+# Up to this many levels, a clauses-by-levels matrix is quicker than the runs.
+_FEW_LEVELS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,54 +68,127 @@ class Ranges:
         return np.nonzero(used)[0], edges[used]
 
 
-@dataclass(frozen=True, eq=False)
 class Choices:
-    """Box `box[i]` needs a level marked in `chosen[i]`, or a missing cell where `missing[i]`."""
+    """Box `box[i]` needs a level of the set `chosen[i]`, or a missing cell where `missing[i]`.
 
-    box: Ints
-    chosen: Bools
-    missing: Bools
+    `chosen` is a (clauses, levels) matrix of booleans or, for a column of many levels,
+    `LevelSets`. If the last level pools several labels, a clause may take only some of them:
+    `share[i]` is then its part of that level. A counted row of that level is taken to have a
+    label that no clause names, and `chosen` holds the level if such a row meets the clause.
+    """
+
+    def __init__(
+        self, box: Ints, chosen: Bools | LevelSets, missing: Bools, share: Floats | None = None
+    ) -> None:
+        self.box, self.missing, self.share = box, missing, share
+        self.sets = chosen if isinstance(chosen, LevelSets) else LevelSets.from_dense(chosen)
+
+    @staticmethod
+    def listing(column: Column, box: Ints, clause: Ints, codes: Ints, missing: Bools) -> "Choices":
+        """The clauses in which number clause[i] holds the level codes[i], with no matrix."""
+        return Choices(box, LevelSets.of(len(box), len(column.levels), clause, codes), missing)
 
     def take(self, part: slice | Ints, box: Ints) -> "Choices":
-        return Choices(box, self.chosen[part], self.missing[part])
+        """These clauses, for other boxes."""
+        share = None if self.share is None else self.share[part]
+        return Choices(box, self.sets.take(part), self.missing[part], share)
 
     def complements(self) -> tuple["Choices", "Choices"]:
         """Everything else, and nothing: a pair, as for ranges."""
-        nothing = Choices(self.box, np.zeros_like(self.chosen), np.zeros_like(self.missing))
-        return Choices(self.box, ~self.chosen, ~self.missing), nothing
+        always, none = np.ones(len(self.box), bool), np.empty(0, int)
+        share = None if self.share is None else 1 - self.share
+        return (
+            Choices(self.box, self.sets.flipped(always), ~self.missing, share),
+            Choices(self.box, LevelSets.of(len(always), self.sets.levels, none, none), ~always),
+        )
 
     @property
     def empty(self) -> Bools:
-        return np.asarray(~(self.chosen.any(axis=1) | self.missing))
+        """Which clauses no cell can meet."""
+        some = (self.sets.sizes() > 0) | self.missing
+        return np.asarray(~some if self.share is None else ~some & (self.share == 0))
 
     @property
-    def states(self) -> Bools:
-        """Shape (clauses, levels + 1), with the missing cell last."""
-        return np.column_stack([self.chosen, self.missing])
+    def chosen(self) -> Bools:
+        """Shape (clauses, levels)."""
+        return self.sets.dense()
+
+    @property
+    def states(self) -> Bools | Floats:
+        """Shape (clauses, levels + 1): each clause's part of each level, and last of a gap.
+
+        For a column of many levels, `masses` and `entries` need far less memory.
+        """
+        states = np.column_stack([self.chosen, self.missing])
+        if self.share is None:
+            return states
+        weights = states.astype(float)
+        weights[:, -2] = self.share
+        return weights
+
+    def entries(self) -> tuple[Ints, Ints]:
+        """(clause, state) for every state that a clause holds, in order. A gap is the last."""
+        (clause, code), gaps = self.sets.members(), np.flatnonzero(self.missing)
+        order = np.argsort(clause := np.r_[clause, gaps], kind="stable")
+        return clause[order], np.r_[code, np.full(len(gaps), self.sets.levels)][order]
+
+    def masses(self, states: Floats) -> Floats:
+        """Shape (clauses, k), from the (levels, k) masses of the levels and then of any gap."""
+        levels = self.sets.levels
+        if levels <= _FEW_LEVELS:
+            return np.asarray(self.states[:, : len(states)].astype(float) @ states)
+        masses = self.sets.sums(states[:levels])
+        if self.share is not None:
+            masses += (self.share - self._holds_last())[:, None] * states[levels - 1]
+        if len(states) > levels:
+            masses[self.missing] += states[levels]
+        return np.maximum(masses, 0, out=masses)
+
+    def last_share(self) -> Floats:
+        """Each clause's part of the last level."""
+        return self._holds_last().astype(float) if self.share is None else self.share
 
     def holds(self, cells: Floats) -> Bools:
-        codes = np.nan_to_num(cells, nan=self.chosen.shape[1]).astype(int)
-        return np.asarray(self.states[:, codes] & (codes >= 0))
+        """Shape (clauses, cells)."""
+        levels = self.sets.levels
+        codes, line = np.unique(np.nan_to_num(cells, nan=levels).astype(int), return_inverse=True)
+        met = self.sets.contain(codes) | (self.missing[:, None] & (codes == levels))
+        return np.asarray(met[:, line])
 
     def edges(self) -> tuple[Ints, Floats]:
-        clause, level = np.nonzero(np.diff(self.states, axis=1, append=False))
-        return clause, np.where(level == self.chosen.shape[1], MISSING, level + 0.5)
+        """(clause, edge) pairs: a cell meets a clause if it is <= an odd number of its edges."""
+        sets, gaps = self.sets, np.flatnonzero(self.missing)
+        inner = sets.first > 0
+        clause = np.r_[sets.owner[inner], sets.owner, gaps, gaps]
+        under_gap, gap = np.full((2, len(gaps)), [[sets.levels - 0.5], [MISSING]])
+        return clause, np.r_[sets.first[inner] - 0.5, sets.stop - 0.5, under_gap, gap]
+
+    def _holds_last(self) -> Bools:
+        return self.sets.contain(np.array([self.sets.levels - 1]))[:, 0]
 
 
 Clauses: TypeAlias = Ranges | Choices
 
 
 def intersected(*parts: Clauses) -> Clauses:
-    """One clause for each box, from clauses of one column whose boxes may repeat, in any order."""
+    """One clause for each box, from clauses of one column whose boxes may repeat, in any order.
+
+    Of the clauses of one box, at most one may take only a part of a pooled level.
+    """
     box = np.concatenate([part.box for part in parts])
     order = np.argsort(box, kind="stable")
     first = np.flatnonzero(np.diff(box[order], prepend=-1))
 
-    def joined(join: np.ufunc, field: str) -> np.ndarray:
-        values = np.concatenate([getattr(part, field) for part in parts])[order]
-        return np.asarray(join.reduceat(values, first, axis=0))
+    def joined(join: np.ufunc, fields: list[np.ndarray]) -> np.ndarray:
+        return np.asarray(join.reduceat(np.concatenate(fields)[order], first))
 
-    box, missing = box[order][first], joined(np.logical_and, "missing")
-    if isinstance(parts[0], Choices):
-        return Choices(box, joined(np.logical_and, "chosen"), missing)
-    return Ranges(box, joined(np.maximum, "low"), joined(np.minimum, "high"), missing)
+    boxes, missing = box[order][first], joined(np.logical_and, [part.missing for part in parts])
+    if ranges := [part for part in parts if isinstance(part, Ranges)]:
+        low = joined(np.maximum, [part.low for part in ranges])
+        return Ranges(boxes, low, joined(np.minimum, [part.high for part in ranges]), missing)
+    choices = [part for part in parts if isinstance(part, Choices)]
+    group = np.searchsorted(boxes, box)
+    sets = LevelSets.common([part.sets for part in choices], group, len(boxes))
+    if all(part.share is None for part in choices):
+        return Choices(boxes, sets, missing)
+    return Choices(boxes, sets, missing, joined(np.minimum, [c.last_share() for c in choices]))

@@ -14,6 +14,7 @@ from tdl.plotting.pairs import draw_pair
 from tdl.plotting.singles import draw_single
 from tdl.plotting.style import FORMATS, Picture, label, new_axes, rendered
 from tdl.query.view import View
+from tdl.table.sampling import Reservoir
 
 __all__ = ["FORMATS", "figure", "rendered", "thinned"]
 
@@ -52,14 +53,11 @@ def figure(view: View, about: About, columns: Sequence[str], values: Floats | No
 
 def thinned(batches: Iterable[Floats]) -> Floats:
     """A uniform sample of the batches' rows that is large enough for a picture."""
-    rng, kept, keys = np.random.default_rng(0), [], np.empty(0)
+    rng = np.random.default_rng(0)
+    reservoir: Reservoir[Floats] = Reservoir(MOST_ROWS, lambda values, rows: values[rows])
     for batch in batches:
-        kept.append(batch)
-        keys = np.r_[keys, rng.random(len(batch))]
-        if len(keys) > MOST_ROWS:
-            least = np.argpartition(keys, MOST_ROWS)[:MOST_ROWS]
-            kept, keys = [np.concatenate(kept)[least]], keys[least]
-    return np.concatenate(kept)
+        reservoir.add(rng.random(len(batch)), batch)
+    return np.concatenate(reservoir.sample() or [batch])
 
 
 def _rows_within(view: View, values: Floats) -> Floats | None:

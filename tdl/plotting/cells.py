@@ -77,7 +77,7 @@ class Cells:
     def clauses(self) -> Clauses:
         box, never = np.arange(len(self)), np.zeros(len(self), bool)
         if not self.column.numeric:
-            return Choices(box, self.codes[:, None] == np.arange(len(self.column.levels)), never)
+            return Choices.listing(self.column, box, box, self.codes, never)
         tops = np.r_[np.nextafter(self.edges[1:-1], -np.inf), self.edges[-1]]
         return Ranges(box, self.edges[:-1], tops, never)
 

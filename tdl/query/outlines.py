@@ -11,7 +11,7 @@ from tdl.arrays import Ints
 from tdl.errors import QueryError
 from tdl.events import formulas
 from tdl.events.binding import Binder
-from tdl.events.expansion import expand
+from tdl.events.expansion import Cell, expand
 from tdl.language.queries import Linear
 from tdl.schema.columns import Column
 
@@ -68,12 +68,19 @@ def _parsed(text: str, size: int) -> Outline | None:
         if (union := expand(formula, binder.columns, _MOST_BOXES)) is None:
             return None
         ways = (
-            [[(slot, 0)] if cell.codes[0] else [(slot, 1), (slot, 2)] for slot, cell in box.items()]
+            [
+                [(slot, 0)] if _is_true(cell) else [(slot, 1), (slot, 2)]
+                for slot, cell in box.items()
+            ]
             for box in union
         )
         terms = (list(term) for way in ways for term in itertools.product(*way))
         sides.append(list(itertools.islice(terms, _MOST_BOXES + 1)))
     return _arrays(query.kind == "count", sides) if max(map(len, sides)) <= _MOST_BOXES else None
+
+
+def _is_true(cell: Cell) -> bool:
+    return (1 in cell.codes) != cell.negated
 
 
 def _arrays(counts: bool, sides: list[list[_Term]]) -> Outline:

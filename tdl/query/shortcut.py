@@ -7,7 +7,6 @@ bound or answered, is left to the parser, which is the only source of errors.
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from tdl.events.boxes import Boxes
 from tdl.events.conditioning import LEAST_MASS
 from tdl.language.quoting import BOOLEANS, RESERVED
 from tdl.model.clauses import Choices, Clauses, Ranges, intersected
+from tdl.model.level_sets import LevelSets
 from tdl.query.outlines import CLAUSE, Outline, outline
 from tdl.query.view import View
 from tdl.schema.columns import Column
@@ -144,21 +144,22 @@ def _ranges(column: Column, fields: np.ndarray) -> tuple[Clauses, Bools]:
 
 def _choices(column: Column, fields: np.ndarray) -> tuple[Clauses, Bools]:
     kinds, kind = _numbered(zip(*fields.T[[0, 3, 4, 5]], strict=True))
-    states = np.zeros((len(kinds), len(column.levels) + 1), bool)
-    bound = np.zeros(len(kinds), bool)
+    bound, negated, missing = np.zeros((3, len(kinds)), bool)
+    members: list[tuple[int, int]] = []
     for line, (lead, operator, number, other) in enumerate(kinds):
         text = number or other
         if lead or operator is None:
             continue
         if operator.startswith("is"):
             bound[line] = text == "missing"
-            states[line, slice(-1) if "not" in operator else -1] = True
+            (negated if "not" in operator else missing)[line] = True
         elif operator.endswith("in") if text[0] == "(" else operator in ("=", "==", "!="):
-            codes = list(map(_code, repeat(column), _labels(text)))
-            if None not in codes:
-                bound[line], states[line, np.array(codes)] = True, True
-                states[line, :-1] ^= operator in ("!=", "not in")
-    return Choices(np.arange(len(fields)), states[kind, :-1], states[kind, -1]), bound[kind]
+            codes = [_code(column, label) for label in _labels(text)]
+            bound[line], negated[line] = None not in codes, operator in ("!=", "not in")
+            members += [(line, code) for code in codes if code is not None]
+    sets = LevelSets.of(len(kinds), len(column.levels), *np.array(members, int).reshape(-1, 2).T)
+    choices = Choices(np.arange(len(fields)), sets.flipped(negated).take(kind), missing[kind])
+    return choices, bound[kind]
 
 
 def _code(column: Column, label: str) -> int | None:

@@ -11,13 +11,14 @@ from typing import Literal
 
 import numpy as np
 
-from tdl.arrays import Floats
+from tdl.arrays import Floats, Ints
+from tdl.schema.labels import Level, meaning, spell, spellings, tidy
+
+__all__ = ["STEP_TOLERANCE", "UNSEEN", "Column", "Level", "spell"]
 
 UNSEEN = -1.0
 # How far from a grid point, in steps, a value may be and still count as that point.
 STEP_TOLERANCE = 1e-3
-
-Level = str | int | float | bool
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Column:
     step. `atoms` are values of an unstepped real column that have mass, in rising order. A
     constant column has `low == high`, which is its one grid point or its one atom. With `pooled`
     above zero, a category's last level stands for that many rare labels, which share its mass.
+    The levels of an `ordered` category rise, so that `<` compares them.
     """
 
     name: str
@@ -40,6 +42,7 @@ class Column:
     levels: tuple[Level, ...] = ()
     gaps: bool = False
     pooled: int = 0
+    ordered: bool = False
 
     @property
     def numeric(self) -> bool:
@@ -57,13 +60,32 @@ class Column:
         values = self.origin + steps * self.step
         return values if self._decimals is None else np.round(values, self._decimals)
 
-    def code(self, level: Level) -> int | None:
-        """The index of a category, however it is spelled (`100`, `100.0`, `"100"`)."""
-        return self._codes.get(spell(level))
+    @property
+    def named_levels(self) -> tuple[Level, ...]:
+        """The levels that are one label each."""
+        return self.levels[:-1] if self.pooled else self.levels
+
+    @property
+    def state_count(self) -> int:
+        """The number of a category's states: its levels and, if it has gaps, the missing cell."""
+        return len(self.levels) + self.gaps
+
+    def states(self, cells: Floats) -> Ints:
+        """The state of each cell of a category: its level's index, and for a gap the last."""
+        return np.nan_to_num(cells, nan=len(self.levels)).astype(np.intp)
+
+    def code(self, label: Level, *, exact: bool = False) -> int | None:
+        """The index of the level that is spelled so, or else that means the same (`100.0`).
+
+        With `exact`, a spelling must be one of the level's own.
+        """
+        if (code := self._codes.get(text := spell(label))) is not None or exact:
+            return code
+        return self._codes.get(spell(meaning(tidy(text))))
 
     @cached_property
     def _codes(self) -> dict[str, int]:
-        return {spell(level): index for index, level in enumerate(self.levels)}
+        return spellings(self.levels)
 
     @cached_property
     def _decimals(self) -> int | None:
@@ -79,12 +101,3 @@ class Column:
             options["step"] = self.step
         written = ", ".join(f"{k}={v:.15g}" for k, v in options.items() if math.isfinite(v))
         return f"{self.kind}({written})" if written else self.kind
-
-
-def spell(level: Level) -> str:
-    """A category as text: booleans in lower case, whole numbers without a point."""
-    if isinstance(level, bool):
-        return str(level).lower()
-    if isinstance(level, float) and level.is_integer():
-        return str(int(level))
-    return str(level)

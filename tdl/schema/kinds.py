@@ -3,18 +3,22 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
 
 from tdl.errors import DataError
-from tdl.schema.columns import Column, Level, spell
+from tdl.schema.columns import Column
 from tdl.schema.declared import Category, Declared, Integer, Real
-from tdl.schema.notation import meaning
+from tdl.schema.labels import Level, meaning, spell
+from tdl.schema.pooling import MOST_LEVELS, Labels, commonest, with_pool
 from tdl.schema.profile import Profile
 from tdl.schema.support import Tally, grid_origin, infer_atoms, infer_support, inner_bounds
 
-MOST_LEVELS = 10_000
-MOST_INFERRED_LEVELS = 200
+# Many different labels of this mean length are sentences.
+MANY_LABELS, LONG_LABEL = 200, 80
 # So few labels that repeat are codes, such as 0, 1, 2, 3+, even if most are numbers.
 MOST_CODES = 20
 # Shorter runs of 1, 2, 3, ... are as likely to be data as row numbers.
@@ -45,6 +49,12 @@ class Evidence:
     sampled: int
     rows: int
     repeated: float
+    count_labels: Callable[[], Labels]
+
+    @cached_property
+    def labels(self) -> Labels:
+        """Counted only when they are needed, since most columns hold numbers."""
+        return self.count_labels()
 
 
 def decide(evidence: Evidence, declared: Declared | None, named: bool, plain: bool) -> Column | str:
@@ -53,13 +63,13 @@ def decide(evidence: Evidence, declared: Declared | None, named: bool, plain: bo
     if profile.form == "nested":
         return "its cells are not single numbers or labels"
     if isinstance(declared, Category):
-        return _category(evidence, declared.levels, MOST_LEVELS)
+        return _category(evidence, declared.levels)
     if declared is None and (profile.form == "date" or _mostly(profile.dates, profile)):
         return "it holds dates or times"
     if declared is None and _holds_labels(profile):
         if not named and _are_names(evidence):
             return RARE_LABELS
-        return _category(evidence, None, MOST_LEVELS if named else MOST_INFERRED_LEVELS)
+        return _category(evidence, None)
     if profile.first_unreadable:
         if not named and _IDENTIFIER_NAME.fullmatch(name):
             return IDENTIFIER
@@ -157,10 +167,12 @@ def _holds_labels(profile: Profile) -> bool:
 
 def _are_names(evidence: Evidence) -> bool:
     """Whether labels repeat too rarely to be categories."""
-    labels = evidence.profile.labels
-    if not labels:
+    if not (labels := evidence.labels):
         return False
-    rows = labels.total() * evidence.repeated / evidence.rows
+    rows = evidence.profile.labelled * evidence.repeated / evidence.rows
+    letters = sum(len(spell(label)) for label in labels.counts)
+    if len(labels) > MANY_LABELS and letters > LONG_LABEL * len(labels.counts):
+        return True
     if len(labels) > 10:
         return 2 * len(labels) > rows
     return len(labels) == rows > 1 and bool(_IDENTIFIER_NAME.fullmatch(evidence.name))
@@ -176,16 +188,21 @@ def _numbers_rows(evidence: Evidence) -> bool:
     return named_so or (counts_rows and evidence.rows >= LEAST_ROW_NUMBERS)
 
 
-def _category(evidence: Evidence, levels: tuple[Level, ...] | None, most: int) -> Column | str:
-    labels = evidence.profile.labels
-    if levels is None:
-        if labels is None or len(labels) > most:
-            return f"it has more than {most:,} different labels"
-        if not labels:
-            return EMPTY
-        levels = _sorted_levels(labels, evidence.profile.typed)
-    gaps = labels is not None and labels.total() < evidence.rows
-    return Column(evidence.name, "category", levels=tuple(levels), gaps=gaps)
+def _category(evidence: Evidence, levels: tuple[Level, ...] | None) -> Column | str:
+    """With the declared levels, or else with the commonest labels named and the rest pooled."""
+    column = Column(evidence.name, "category", gaps=evidence.profile.labelled < evidence.rows)
+    if levels is not None:
+        return replace(column, levels=levels)
+    if not (labels := evidence.labels):
+        return EMPTY
+    found = _sorted_levels(labels.counts, evidence.profile.typed)
+    column = replace(column, levels=found)
+    if len(found) <= MOST_LEVELS and not labels.unseen:
+        return column
+    codes = np.fromiter(map(column.code, labels.counts), int)
+    counts = np.bincount(codes, list(labels.counts.values())).astype(float)
+    named = [found[code] for code in commonest(counts, MOST_LEVELS)]
+    return with_pool(column, named, len(found) - len(named) + labels.unseen)
 
 
 def _sorted_levels(labels: Iterable[Level], typed: bool) -> tuple[Level, ...]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tdl.errors import DataError, Span, suggest
-from tdl.schema.notation import tidy
+from tdl.schema.labels import tidy
 
 
 def find_name(

@@ -1,10 +1,9 @@
 """How numbers, gaps and labels are written as text."""
 
 import re
-import unicodedata
 from dataclasses import dataclass
 
-from tdl.schema.columns import Level, spell
+from tdl.schema.labels import meaning, tidy
 
 NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|infinity)"
 # A number with marks that need an option, or that must be removed: 1,5  $1,200  (3)  12%  <0.1
@@ -31,7 +30,6 @@ NUMBER_GAPS = (
 )
 
 _FORMULA = re.compile(r"'*[=+\-@]")
-_PLAIN_NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9]\d{0,99})(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d\d?)?")
 
 
 @dataclass(frozen=True)
@@ -46,11 +44,11 @@ class Notation:
     missing: tuple[str, ...] | None = None
     typed: bool = True
 
-    def is_gap(self, label: Level) -> bool:
-        """Whether a cell of a category column is missing."""
-        if label == "" or spell(label) in (self.missing or ()):
-            return True
-        return not self.typed and self.missing not in ((), ("",)) and label in USUAL_GAPS
+    @property
+    def gap_labels(self) -> frozenset[str]:
+        """The cells of a category column that are missing."""
+        usual = not self.typed and self.missing not in ((), ("",))
+        return frozenset(["", *(self.missing or ()), *(USUAL_GAPS if usual else ())])
 
     def label(self, text: str) -> str:
         """The category that a cell's text stands for."""
@@ -58,24 +56,6 @@ class Notation:
         return text[1:] if not self.typed and text[:1] == "'" and _FORMULA.match(text) else text
 
 
-def tidy(text: str) -> str:
-    """Text without surrounding spaces, and with its accents in one form."""
-    return unicodedata.normalize("NFC", text).strip().strip("\0")
-
-
 def guard(text: str) -> str:
     """Text that a spreadsheet will not run as a formula. `Notation.label` undoes this."""
     return f"'{text}" if _FORMULA.match(text.lstrip()) and isinstance(meaning(text), str) else text
-
-
-def meaning(label: Level) -> Level:
-    """The boolean or number that a label spells, or else the label. `007` is not a number."""
-    if not isinstance(label, str):
-        return label
-    if label.lower() in ("true", "false"):
-        return label.lower() == "true"
-    if not _PLAIN_NUMBER.fullmatch(label):
-        return label
-    if label.lstrip("+-").isdigit():
-        return int(label)
-    return int(float(label)) if float(label).is_integer() else float(label)

@@ -16,8 +16,8 @@ class Profile:
 
     `numbers` cells are numbers and `unreadable` ones are neither that nor missing; of those,
     `dressed` look like numbers in another notation, `measured` like numbers with a unit, and
-    `dates` like dates. `labels` counts the distinct cells that are not gaps, and is None if they
-    were too many or not wanted.
+    `dates` like dates. `labelled` cells are no gaps to a category, and `labels` counts each of
+    them, unless they were too many or not wanted.
     """
 
     form: Form = "number"
@@ -27,6 +27,7 @@ class Profile:
     dressed: int = 0
     measured: int = 0
     dates: int = 0
+    labelled: int = 0
     low: float = math.inf
     high: float = -math.inf
     whole: bool = True
@@ -42,6 +43,7 @@ class Profile:
         self.dressed += later.dressed
         self.measured += later.measured
         self.dates += later.dates
+        self.labelled += later.labelled
         self.low, self.high = min(self.low, later.low), max(self.high, later.high)
         self.whole &= later.whole
         self.first_unreadable = self.first_unreadable or later.first_unreadable

@@ -20,6 +20,8 @@ MOST_GRID_POINTS = 1e8
 STEP_ODDS = 1000
 # The rows that make a value heavy.
 HEAVY = 5
+# Fewer values may all be positive by chance.
+LEAST_AMOUNTS = 10
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ def infer_support(name: str, tally: Tally) -> Column:
         column = replace(column, high=float(tally.values[-1]))
     if low or (column.step and tally.values[0] == 0):
         return replace(column, low=float(tally.values[0]))
-    if _crowds_zero(tally):
+    if _are_amounts(tally):
         return replace(column, low=inner_bounds(replace(column, low=0.0)).low)
     return column
 
@@ -190,10 +192,11 @@ def _ends_steps(counts: Floats) -> bool:
     return bool(cliff or counts[0] >= max(2 * HEAVY, 0.01 * counts.sum()))
 
 
-def _crowds_zero(tally: Tally) -> bool:
-    """Whether the least value is nearer to zero than half the width of the lowest twentieth."""
-    below = np.cumsum(tally.counts)
-    if tally.values[0] < 0 or below[-1] < 20:
+def _are_amounts(tally: Tally) -> bool:
+    """Whether no value is negative, though zero is within three deviations of the least."""
+    values, counts = tally.values, tally.counts
+    if values[0] < 0 or counts.sum() < LEAST_AMOUNTS:
         return False
-    edge = tally.values[np.searchsorted(below, max(HEAVY, 0.05 * below[-1]))]
-    return bool(tally.values[0] <= edge / 3)
+    scaled = values / values[-1]
+    variance = np.average((scaled - np.average(scaled, weights=counts)) ** 2, weights=counts)
+    return bool(scaled[0] <= 3 * math.sqrt(variance))

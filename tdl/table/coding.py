@@ -1,7 +1,6 @@
 """Turning cells into the numbers that a model works with, and finding those that it cannot hold."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 
@@ -9,7 +8,6 @@ from tdl.arrays import Bools, Floats
 from tdl.io.batches import Batch
 from tdl.schema.columns import UNSEEN, Column, Level, spell
 from tdl.schema.kinds import not_a_number
-from tdl.schema.notation import meaning, tidy
 
 
 def code_batch(batch: Batch, columns: Sequence[Column]) -> Floats:
@@ -27,12 +25,14 @@ def code_column(batch: Batch, column: Column) -> Floats:
             raise not_a_number(batch.cell(column.name, int(unreadable.argmax())), column.name)
         return snapped(cells.numbers, column)
     codes, labels = cells.labels()
-    known, is_gap = _spellings(tuple(map(spell, column.levels))), cells.notation.is_gap
+    gaps = cells.notation.gap_labels
+    unnamed = len(column.levels) - 1 if column.pooled else UNSEEN
 
     def code(label: Level) -> float:
-        if (exact := known.get(spell(label))) is not None:
-            return exact
-        return np.nan if is_gap(label) else known.get(spell(meaning(label)), UNSEEN)
+        is_gap = spell(label) in gaps
+        if (found := column.code(label, exact=is_gap)) is not None:
+            return found
+        return np.nan if is_gap else unnamed
 
     return np.array([code(label) for label in labels], dtype=np.float64)[codes]
 
@@ -62,15 +62,3 @@ def faults(values: Floats, column: Column) -> dict[str, Bools]:
         fault = "not whole" if whole else f"off its step of {column.step:.15g}"
         found[fault] = steps > np.floor(steps)
     return {fault: rows for fault, rows in found.items() if rows.any()}
-
-
-@lru_cache(maxsize=64)
-def _spellings(levels: tuple[str, ...]) -> dict[str, int]:
-    """The index of each level under every spelling of it. Its own spelling comes first."""
-    known = {spell(meaning(tidy(level))): index for index, level in enumerate(levels)}
-    for truth, number in (("false", "0"), ("true", "1")):
-        # An array of numbers can only hold a boolean as 0 or 1.
-        if truth in known:
-            known.setdefault(number, known[truth])
-    known |= {tidy(level): index for index, level in enumerate(levels)}
-    return known | {level: index for index, level in enumerate(levels)}

@@ -15,11 +15,13 @@ from tdl.io.files import notation_of, open_files
 from tdl.io.frames import SOURCE, as_array, open_columns, split_frame
 from tdl.io.table_file import TableFile
 from tdl.schema.declared import Category, Declared
-from tdl.schema.kinds import MOST_INFERRED_LEVELS, MOST_LEVELS
+from tdl.schema.labels import spell
 from tdl.schema.names import find_name, matching_names
 from tdl.schema.notation import Notation
+from tdl.schema.pooling import MOST_LEVELS
 from tdl.table.coding import code_batch
 from tdl.table.domain import domain_table
+from tdl.table.frequencies import are_frequencies
 from tdl.table.passes import Scan, each_part
 from tdl.table.settling import Request, settle_columns
 from tdl.table.sources import Gaussians, MarronWand, Source
@@ -133,11 +135,14 @@ def _read(rows: Rows, request: Request, seed: int, client: Any) -> Table:
     if not survey.rows:
         weighted = " with a weight above zero" if request.weight else ""
         raise DataError(f"{rows.source} has no rows{weighted}")
-    sample = [batch for _, batch in survey.pieces if len(batch)]
-    weights = None
+    sample = survey.reservoir.sample()
+    weights = repeats = None
     if request.weight:
-        weights = np.concatenate([batch.weights for batch in sample])
-    columns, left_out, notes = settle_columns(rows, request, survey, sample, weights, client)
+        own = np.concatenate([batch.weights for batch in sample])
+        if survey.whole and are_frequencies(sample, request.names, own):
+            repeats = own
+        weights = survey.reservoir.adjusted(own)
+    columns, left_out, notes = settle_columns(rows, request, survey, sample, repeats, client)
     return Table(
         columns,
         np.concatenate([code_batch(batch, columns) for batch in sample]),
@@ -147,27 +152,23 @@ def _read(rows: Rows, request: Request, seed: int, client: Any) -> Table:
         Scan(rows.parts, columns, request.weight, client) if survey.held < survey.rows else None,
         left_out,
         (*rows.notes_after(survey.blank), *notes),
+        frequencies=repeats is not None,
+        squares=survey.squares,
     )
 
 
 def _survey(rows: Rows, request: Request, seed: int, client: Any) -> Survey:
-    interests = {}
-    for name in request.names:
-        kind = request.declared.get(name)
-        most = MOST_LEVELS if name in request.declared else MOST_INFERRED_LEVELS
-        levels = frozenset(kind.levels or ()) if isinstance(kind, Category) else frozenset()
-        interests[name] = Interest(most, isinstance(kind, Category), levels)
+    interests = dict.fromkeys(request.names, Interest())
+    for name, kind in request.declared.items():
+        if isinstance(kind, Category):
+            interests[name] = Interest(True, frozenset(map(spell, kind.levels or ())))
     size = min(HELD_ROWS, HELD_CELLS // len(interests))
-    # Knowing how many rows to expect, each part need keep only its share of the sample. If rows
-    # of weight zero make that too few, a second pass knows better.
-    expected = sum(part.length or 0 for part in rows.parts)
-    while True:
-        cutoff = (size + 10 * math.sqrt(size)) / max(1, expected)
-        surveyor = Surveyor(interests, request.weight, seed, size, cutoff)
-        survey = surveyor.start()
-        for found in each_part("reading rows", surveyor, rows.parts, client):
-            survey.absorb(found)
-        survey.trim()
-        if survey.held == min(size, survey.rows):
-            return survey
-        expected = min(survey.rows, expected // 2)
+    # Knowing how many rows of equal weight to expect, each part need keep only its share.
+    expected = 0 if request.weight else sum(part.length or 0 for part in rows.parts)
+    cutoff = (size + 10 * math.sqrt(size)) / expected if expected else math.inf
+    surveyor = Surveyor(interests, request.weight, seed, size, cutoff)
+    survey = surveyor.start()
+    for found in each_part("reading rows", surveyor, rows.parts, client):
+        survey.absorb(found)
+    survey.reservoir.trim()
+    return survey

@@ -1,16 +1,17 @@
 """Settling a table's columns from its survey, and holding every row to them."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tdl.arrays import Floats
-from tdl.errors import DataError, Span
+from tdl.errors import DataError, Span, placed
 from tdl.io.batches import Batch, Rows
-from tdl.schema.columns import Column, spell
+from tdl.schema.columns import Column
 from tdl.schema.declared import Declared
 from tdl.schema.kinds import (
     EMPTY,
@@ -21,10 +22,13 @@ from tdl.schema.kinds import (
     decide,
     totals_note,
 )
+from tdl.schema.labels import Level, spell
+from tdl.schema.pooling import MOST_LEVELS, Labels, unseen_labels
 from tdl.schema.profile import Profile
 from tdl.schema.support import Tally
 from tdl.table.passes import Checker, add_strays, each_part
-from tdl.table.survey import Survey
+from tdl.table.sampling import Reservoir
+from tdl.table.survey import Survey, count_labels
 from tdl.threads import in_parallel
 
 
@@ -44,17 +48,19 @@ def settle_columns(
     request: Request,
     survey: Survey,
     sample: list[Batch],
-    weights: Floats | None,
+    repeats: Floats | None,
     client: Any,
 ) -> tuple[tuple[Column, ...], dict[str, str], list[str]]:
-    """The modelled columns, the reason for each that is left out, and notes."""
-    repeats = _frequencies(weights)
+    """The modelled columns, the reason for each that is left out, and notes.
+
+    `repeats` are the sample's weights, if they are frequencies.
+    """
     found = in_parallel(lambda name: _evidence(name, survey, sample, repeats), request.names)
     evidence = dict(zip(request.names, found, strict=True))
 
     def settled(name: str, keep: bool = False) -> Column | str:
         named = name in request.declared
-        with _placed(request.spans.get(name)):
+        with placed(request.spans.get(name)):
             verdict = decide(
                 evidence[name], request.declared.get(name), named or keep, request.plain
             )
@@ -104,13 +110,6 @@ def settle_columns(
     return columns, left_out, notes
 
 
-def _frequencies(weights: Floats | None) -> Floats | None:
-    """The weights, if they count repeated rows. Many large ones are a survey's, and do not."""
-    if weights is None or not np.array_equal(weights, np.rint(weights)):
-        return None
-    return None if len(weights) > 100 and np.median(weights) > 20 else weights
-
-
 def _evidence(name: str, survey: Survey, sample: list[Batch], repeats: Floats | None) -> Evidence:
     profile = survey.profiles[name]
     values = np.full(survey.held, np.nan)
@@ -121,12 +120,38 @@ def _evidence(name: str, survey: Survey, sample: list[Batch], repeats: Floats | 
     if profile.numbers:
         tally = tally.including(np.array([profile.low, profile.high]))
     repeated = survey.rows if repeats is None else survey.total
-    return Evidence(name, profile, tally, distinct, survey.held, survey.rows, repeated)
+    labels = partial(_labels, name, survey, sample)
+    return Evidence(name, profile, tally, distinct, survey.held, survey.rows, repeated, labels)
+
+
+def _labels(name: str, survey: Survey, sample: list[Batch]) -> Labels:
+    """A column's labels: those of every row if the survey counted them, or else the sample's."""
+    counts, unseen = survey.profiles[name].labels, 0
+    if counts is None:
+        counts = _counted(name, sample, None)
+        if survey.held < survey.rows:
+            unseen = unseen_labels(counts, survey.held / survey.rows)
+    if len(counts) > MOST_LEVELS and sample[0].weights is not None:
+        weighed = _counted(name, sample, survey.reservoir)
+        counts = Counter({label: weighed[label] for label in counts})
+    return Labels(counts, unseen)
+
+
+def _counted(name: str, sample: list[Batch], weighing: Reservoir[Batch] | None) -> Counter[Level]:
+    counts: Counter[Level] = Counter()
+    for batch in sample:
+        weights = None
+        if weighing and batch.weights is not None:
+            weights = weighing.adjusted(batch.weights)
+        counts.update(count_labels(batch.cells[name], weights=weights))
+    return counts
 
 
 def _may_not_hold(column: Column, profile: Profile, declared: bool) -> bool:
     """Whether some cell could lie outside the column, for all that the survey shows."""
     if not column.numeric:
+        if column.pooled:
+            return False
         known = set(map(spell, column.levels))
         return declared and (profile.labels is None or not known >= set(map(spell, profile.labels)))
     if declared and (profile.low < column.low or profile.high > column.high):
@@ -156,11 +181,3 @@ def _strays(
     for more in found:
         add_strays(strays, more)
     return strays
-
-
-@contextmanager
-def _placed(span: Span | None) -> Iterator[None]:
-    try:
-        yield
-    except DataError as error:
-        raise DataError(error.message, span, error.hint) from None

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tdl.arrays import Floats
+from tdl.schema.support import Tally
 from tdl.table.table import Table
 
 _STANDARD_ERRORS = 4.0
@@ -15,7 +16,8 @@ def spiking_steps(table: Table, position: int) -> Floats:
     column, cells = table.columns[position], table.values[:, position]
     if not column.step:
         return np.empty(0)
-    steps, counts = np.unique(np.rint(column.steps(cells[~np.isnan(cells)])), return_counts=True)
+    tally = Tally.of(np.rint(column.steps(cells)), table.repeats if table.frequencies else None)
+    steps, counts = tally.values, tally.counts
     running = np.r_[0, np.cumsum(counts)]
     first, last = np.searchsorted(steps, [steps - _NEAR, steps + _NEAR + 0.5])
     expected = np.maximum(running[:-1] - running[first], running[last] - running[1:]) / _NEAR

@@ -1,4 +1,4 @@
-"""The first pass over the rows: what each column holds, and a uniform sample. Both merge."""
+"""The first pass over the rows: what each column holds, and a sample. Both merge."""
 
 import math
 from collections import Counter
@@ -9,55 +9,52 @@ import numpy as np
 
 from tdl.arrays import Floats
 from tdl.io.batches import Batch, Part, weighted_batches
-from tdl.io.cells import Words
-from tdl.schema.columns import Level
+from tdl.io.cells import Cells, Words
+from tdl.schema.labels import Level, spell
 from tdl.schema.notation import DATE, DRESSED_NUMBER, MEASUREMENT
+from tdl.schema.pooling import MOST_LEVELS
 from tdl.schema.profile import Profile
+from tdl.table.sampling import Reservoir
+
+# Beyond this many, a column's labels are counted in the sample alone.
+MOST_COUNTED = 2 * MOST_LEVELS
+# A column of numbers with more different cells than this is no category.
+_FEW_NUMBERS = 400
 
 
 @dataclass(frozen=True)
 class Interest:
-    """How many labels of a column to collect, whether numbers count, and which are never gaps."""
+    """Whether a column is declared a category, and the levels that are then never gaps."""
 
-    most_labels: int
     categorical: bool = False
-    levels: frozenset[Level] = frozenset()
+    levels: frozenset[str] = frozenset()
 
 
 @dataclass
 class Survey:
-    """Totals over some rows, and those of the rows whose random keys are the `size` smallest."""
+    """Totals over some rows, and a sample of them. `whole` says that every weight is whole."""
 
-    interests: Mapping[str, Interest]
-    size: int
-    cutoff: float
+    reservoir: Reservoir[Batch]
     rows: int = 0
     total: float = 0.0
+    squares: float = 0.0
+    whole: bool = True
     blank: int = 0
     profiles: dict[str, Profile] = field(default_factory=dict)
-    pieces: list[tuple[Floats, Batch]] = field(default_factory=list)
 
     @property
     def held(self) -> int:
-        return sum(len(keys) for keys, _ in self.pieces)
+        return self.reservoir.held
 
     def absorb(self, later: "Survey") -> None:
         self.rows += later.rows
         self.total += later.total
+        self.squares += later.squares
+        self.whole &= later.whole
         self.blank += later.blank
         for name, profile in later.profiles.items():
-            most = self.interests[name].most_labels
-            self.profiles.setdefault(name, Profile()).absorb(profile, most)
-        self.pieces += later.pieces
-        # Some slack, so that trimming is rare.
-        if self.held > 1.5 * self.size:
-            self.trim()
-
-    def trim(self) -> None:
-        if self.held > self.size:
-            every = np.concatenate([keys for keys, _ in self.pieces])
-            self.cutoff = float(np.partition(every, self.size)[self.size])
-            self.pieces = [_below(keys, batch, self.cutoff) for keys, batch in self.pieces]
+            self.profiles.setdefault(name, Profile()).absorb(profile, MOST_COUNTED)
+        self.reservoir.absorb(later.reservoir)
 
 
 @dataclass(frozen=True)
@@ -71,30 +68,44 @@ class Surveyor:
     cutoff: float
 
     def start(self) -> Survey:
-        return Survey(self.interests, self.size, self.cutoff)
+        return Survey(Reservoir(self.size, Batch.take, self.cutoff))
 
     def __call__(self, index: int, part: Part) -> Survey:
         # A row's key depends on its place alone, so the sample is the same wherever this runs.
         random = np.random.default_rng([self.seed % 2**64, index])
         survey = self.start()
         for batch in weighted_batches(part, list(self.interests), self.weight):
-            found = self.start()
-            found.rows, found.blank = len(batch), batch.blank
-            if len(batch):
-                found.total = float(len(batch) if batch.weights is None else batch.weights.sum())
-                found.profiles = {n: _profile(batch, n, i) for n, i in self.interests.items()}
-                found.pieces = [_below(random.random(len(batch)), batch, survey.cutoff)]
-            survey.absorb(found)
-        survey.trim()
+            survey.blank += batch.blank
+            if not len(batch):
+                continue
+            weights = np.ones(len(batch)) if batch.weights is None else batch.weights
+            survey.rows += len(batch)
+            survey.total += float(weights.sum())
+            survey.squares += float(np.square(weights).sum())
+            survey.whole &= np.array_equal(weights, np.rint(weights))
+            for name, interest in self.interests.items():
+                known = survey.profiles.setdefault(name, Profile())
+                found = _profile(batch, name, interest, counting=known.labels is not None)
+                known.absorb(found, MOST_COUNTED)
+            survey.reservoir.add(random.random(len(batch)) / weights, batch)
+        survey.reservoir.trim()
         return survey
 
 
-def _below(keys: Floats, batch: Batch, cutoff: float) -> tuple[Floats, Batch]:
-    rows = np.flatnonzero(keys < cutoff)
-    return (keys, batch) if len(rows) == len(keys) else (keys[rows], batch.take(rows))
+def count_labels(
+    cells: Cells, kept: frozenset[str] = frozenset(), weights: Floats | None = None
+) -> Counter[Level]:
+    """The rows, or their weight, with each label. Gaps are left out, unless they are `kept`."""
+    codes, labels = cells.labels()
+    gaps = cells.notation.gap_labels - kept
+    counts: Counter[Level] = Counter()
+    for label, count in zip(labels, np.bincount(codes, weights).tolist(), strict=False):
+        if count and spell(label) not in gaps:
+            counts[label] += count
+    return counts
 
 
-def _profile(batch: Batch, name: str, interest: Interest) -> Profile:
+def _profile(batch: Batch, name: str, interest: Interest, counting: bool) -> Profile:
     cells = batch.cells[name]
     values = cells.numbers
     profile = Profile(cells.form, cells.notation.typed, labels=None)
@@ -115,13 +126,14 @@ def _profile(batch: Batch, name: str, interest: Interest) -> Profile:
         profile.dressed = int(
             np.count_nonzero(unreadable & ~dates & cells.matching(DRESSED_NUMBER))
         )
-    # Several spellings may share a label, hence the margin.
-    few = isinstance(cells, Words) and len(cells.words) <= 2 * interest.most_labels
     empty = not profile.numbers and not profile.unreadable
-    if few or empty or interest.categorical or cells.form == "category":
-        codes, labels = cells.labels()
-        profile.labels = Counter()
-        for label, count in zip(labels, np.bincount(codes).tolist(), strict=False):
-            if count and (label in interest.levels or not cells.notation.is_gap(label)):
-                profile.labels[label] += count
+    wanted = empty or interest.categorical or cells.form == "category"
+    if isinstance(cells, Words):
+        wanted |= profile.unreadable > profile.dates or len(cells.words) <= _FEW_NUMBERS
+        counting &= len(cells.words) <= MOST_COUNTED
+    if wanted and counting:
+        profile.labels = count_labels(cells, interest.levels)
+        profile.labelled = profile.labels.total()
+    else:
+        profile.labelled = len(batch) - int(np.count_nonzero(cells.gaps))
     return profile

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 
 from tdl.arrays import Floats, Ints
 from tdl.schema.columns import Column
+from tdl.schema.pooling import MOST_LEVELS, keeping
+from tdl.table.pooling import named_within, recoded
 
 
 class Counter(Protocol):
@@ -28,10 +31,12 @@ class Truth:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """`values` holds every row in file order, or a uniform sample if `scan` is set.
+    """`values` holds every row in file order, or a sample if `scan` is set.
 
-    `weights` are positive and belong to `values`; rows of weight zero are gone. `rows` and
-    `total` are the number and the summed weight of all the rows. `scan` sums counters over them.
+    `weights` are positive and belong to `values`; rows of weight zero are gone, and in a sample
+    each weight also stands for rows that were not drawn. `rows`, `total` and `squares` are the
+    number, the summed weight and the summed squared weight of all the rows, and `scan` sums
+    counters over them. With `frequencies`, a row's weight is the number of times that it occurs.
     With `domain` there were no rows, and `values` is a uniform sample of the declared columns.
     """
 
@@ -45,6 +50,30 @@ class Table:
     notes: tuple[str, ...] = ()
     truth: Truth | None = None
     domain: bool = False
+    frequencies: bool = False
+    squares: float | None = None
+
+    @property
+    def observations(self) -> float:
+        """The number of independent observations that the rows stand for.
+
+        It is the sum of frequency weights, Kish's effective size sum(w)^2 / sum(w^2) for any
+        other weights, and without weights the number of rows.
+        """
+        if self.weights is None:
+            return float(self.rows)
+        if self.frequencies:
+            return self.total
+        if self.scan and self.squares:
+            return self.total**2 / self.squares
+        return 1 / float(self.shares @ self.shares)
+
+    @property
+    def repeats(self) -> Floats:
+        """How many observations each row of `values` is evidence of: 1, or its frequency."""
+        if self.weights is None or not self.frequencies:
+            return np.ones(len(self.values))
+        return self.weights / self.weights.min() if self.scan else self.weights
 
     @property
     def shares(self) -> Floats:
@@ -62,9 +91,14 @@ class Table:
         """The table of just these rows of `values`."""
         weights = None if self.weights is None else self.weights[index]
         total = len(index) if weights is None else float(weights.sum())
-        values = self.values[index]
         return replace(
-            self, values=values, weights=weights, rows=len(index), total=total, scan=None
+            self,
+            values=self.values[index],
+            weights=weights,
+            rows=len(index),
+            total=total,
+            scan=None,
+            frequencies=self.frequencies and not self.scan,
         )
 
     def reweighted(self, weights: Floats) -> "Table":
@@ -74,4 +108,44 @@ class Table:
             raise ValueError(f"expected {len(self.values)} weights, not shape {weights.shape}")
         if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
             raise ValueError("weights must be finite, not negative, and not all zero")
-        return replace(self, weights=weights).take(np.flatnonzero(weights))
+        return replace(self, weights=weights, frequencies=False).take(np.flatnonzero(weights))
+
+    def pooled(self, size: int | None = None, most: int = MOST_LEVELS) -> "Table":
+        """The table with its rarest labels pooled, as far as is needed.
+
+        All the names that are left take about `size` compressed bytes, and no category keeps more
+        than `most`. Small categories lose theirs last.
+        """
+        shares = {}
+        for position, column in enumerate(self.columns):
+            if not column.numeric:
+                states, named = column.states(self.values[:, position]), len(column.named_levels)
+                shares[position] = np.bincount(states, self.shares, named)[:named].astype(float)
+        columns, codes = list(self.columns), {}
+        for position, kept in named_within(self.columns, shares, size, most).items():
+            columns[position], new = keeping(columns[position], kept)
+            if columns[position] is not self.columns[position]:
+                codes[position] = new
+        if not codes:
+            return self
+        scan = self.scan and partial(_scan_recoded, self.scan, codes)
+        return replace(self, columns=tuple(columns), values=recoded(self.values, codes), scan=scan)
+
+
+@dataclass(frozen=True, eq=False)
+class _Recoded:
+    """A counter of rows whose levels are first given new `codes`."""
+
+    counter: Counter
+    codes: Mapping[int, Floats]
+
+    def totals(self, values: Floats, weights: Floats | None) -> Floats:
+        return self.counter.totals(recoded(values, self.codes), weights)
+
+
+def _scan_recoded(
+    scan: Callable[[Sequence[Counter]], list[Floats]],
+    codes: Mapping[int, Floats],
+    counters: Sequence[Counter],
+) -> list[Floats]:
+    return scan([_Recoded(counter, codes) for counter in counters])

@@ -101,6 +101,7 @@ def test_the_largest_numbers_do_not_overflow():
 
 def test_zero_bounds_values_that_crowd_it():
     assert column_of(np.exp(NORMAL)).low == 0
+    assert column_of(1 + np.random.default_rng(1).pareto(1.2, 2000)).low == 0
     assert column_of(10 + NORMAL).low == -INF
 
 
@@ -159,8 +160,8 @@ def test_unusable_columns_are_left_out_with_a_reason():
     }
     frame = pd.DataFrame(frame)
     table = load_table(None, frame=frame)
-    assert [column.name for column in table.columns] == ["even", "year"]
-    words = ["identifies", "identifies", "dates", "dates", "hardly", "200", "no values", "single"]
+    assert [column.name for column in table.columns] == ["town", "even", "year"]
+    words = ["identifies", "identifies", "dates", "dates", "hardly", "no values", "single"]
     assert all(word in why for word, why in zip(words, table.left_out.values(), strict=True))
     declared = {"town": None, "number": None, "day": Category()}
     named = load_table(None, frame=frame, declared=declared, only=True)
