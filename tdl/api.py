@@ -1,7 +1,7 @@
 """Everything that a plugin imports from tdl."""
 
 from tdl.arrays import Bools, Floats, Ints
-from tdl.convex.algebra import dense, gram, serial_blas
+from tdl.convex.algebra import dense, gram
 from tdl.convex.backend import ALL_TERMS, QP_TERMS, Backend, ProblemTerm
 from tdl.convex.problem import Quadratic
 from tdl.convex.simplex import repair, tilt
@@ -54,7 +54,7 @@ from tdl.table.scales import location_and_scale
 from tdl.table.spikes import spiking_steps
 from tdl.table.table import Table
 from tdl.tailoring import check_budget, tailor
-from tdl.threads import blocks, in_parallel
+from tdl.threads import blocks, in_parallel, serial_blas
 
 # The names that 0.1.0 gave these two.
 Answer = PrimalDual

@@ -49,7 +49,7 @@ def number(value: float | None, digits: int = 3) -> str:
 
 def counted(count: int, noun: str) -> str:
     """Such as "1 row" or "2,000 rows"."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def aligned(rows: Sequence[Sequence[str]], numbers: bool = False, width: int = 48) -> list[str]:

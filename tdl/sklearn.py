@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
@@ -10,12 +10,13 @@ import pandas as pd
 import pyarrow as pa
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from tdl.arrays import Floats
 from tdl.convex.backend import Backend
-from tdl.language.quoting import quote_name, quote_value
-from tdl.language.spec import Spec
+from tdl.errors import DataError, Span
+from tdl.language.queries import Name
+from tdl.language.spec import Call, ColumnLine, Spec
 from tdl.parsing import parse
 from tdl.schema.names import find_name, numbered_names
 from tdl.solving import DEFAULT_BACKEND, solve
@@ -51,6 +52,11 @@ class TouchstoneDensity(DensityMixin, BaseEstimator):  # type: ignore[misc]
         The fitted density, to ask, plot or save.
     n_features_in_, feature_names_in_
         As for any estimator. Columns without names are called x1, x2, ..., or x if there is one.
+
+    Examples
+    --------
+    >>> estimator = TouchstoneDensity("boxes(columns=1..2)").fit(train)
+    >>> estimator.score(test), estimator.density_.ask("P(x1 > 0)")
     """
 
     def __init__(
@@ -73,17 +79,19 @@ class TouchstoneDensity(DensityMixin, BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit the rows of an array of numbers, or of a pandas, polars or Arrow table."""
-        text = self._text()
-        written = parse(text)
+        """Fit the rows of an array of numbers, or of a pandas, polars or Arrow table.
+
+        `X` is (rows, columns), and `sample_weight` is (rows,). `y` is ignored.
+        """
+        written = parse(self._text())
         frame = self._frame(X, reset=True)
         wanted = list(dict.fromkeys(name.text for line in written.columns for name in line.names))
         unnamed = numbered_names(frame.shape[1], wanted)
         self._names = list(getattr(self, "feature_names_in_", unnamed))
         frame = frame.set_axis(self._names, axis=1)
         if sample_weight is not None:
-            sample_weight = _check_sample_weight(sample_weight, frame, ensure_non_negative=True)
-        spec = parse("\n".join([text, *self._column_lines(frame, written)]))
+            sample_weight = _weights(sample_weight, len(frame))
+        spec = replace(written, columns=(*written.columns, *self._column_lines(frame, written)))
         if self.random_state is not None:
             spec = replace(spec, seed=_seed(self.random_state))
         self.density_ = solve(spec, backend=self.backend, data=frame, weights=sample_weight).density
@@ -97,7 +105,7 @@ class TouchstoneDensity(DensityMixin, BaseEstimator):  # type: ignore[misc]
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log density of the rows."""
         logs = self.score_samples(X)
-        weights = _check_sample_weight(sample_weight, logs, ensure_non_negative=True)
+        weights = _weights(1.0 if sample_weight is None else sample_weight, len(logs))
         return float(np.average(logs[weights > 0], weights=weights[weights > 0]))
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Any:
@@ -134,22 +142,49 @@ class TouchstoneDensity(DensityMixin, BaseEstimator):  # type: ignore[misc]
         statements = {"model": self.model, "minimize": self.objective or default}
         return "\n".join([*lines, *(f"{word} {rest}" for word, rest in statements.items() if rest)])
 
-    def _column_lines(self, frame: Any, spec: Spec) -> list[str]:
-        """Types under which rows that were held out still have a density."""
-        typed = {n.text.casefold() for line in spec.columns if line.type for n in line.names}
-        listed = {n.text.casefold() for line in spec.columns if not line.type for n in line.names}
-        if spec.data and (weights := spec.data.options.get("weights")):
-            typed.add(str(weights).casefold())
+    def _column_lines(self, frame: Any, spec: Spec) -> list[ColumnLine]:
+        """The columns to model, in types under which rows that were held out still have a density.
+
+        Unless `spec` chooses the columns, all are named. Leaving one out as an identifier would
+        depend on the rows, and scores from different folds could then not be compared.
+        """
+        named = [(name.text, line.type) for line in spec.columns for name in line.names]
+        typed = {name.casefold(): name for name, kind in named if kind}
+        listed = {name.casefold(): name for name, kind in named if not kind}
+        weights = str(spec.data.options.get("weights") or "") if spec.data else ""
         lines = []
-        for name, cells in frame.items():
-            if name.casefold() in typed or (listed and name.casefold() not in listed):
+        for position, (label, cells) in enumerate(frame.items(), start=1):
+            key = label.casefold()
+            if (weights and key == weights.casefold()) or (listed and key not in listed):
                 continue
-            if levels := _levels(cells):
-                written = ", ".join(map(quote_value, levels))
-                lines.append(f"column {quote_name(name)}: category(levels=[{written}])")
-            elif cells.dtype.kind in "iuf" and cells.notna().any() and not self.infer_support:
-                lines.append(f"column {quote_name(name)}: real(atoms=false)")
+            text = listed.get(key) or typed.get(key) or label
+            names = (Name(text, Span("<columns of X>", position, 1, len(label), label)),)
+            if not listed:
+                lines.append(ColumnLine(names, None))
+            if key not in typed and (kind := self._type(cells)):
+                lines.append(ColumnLine(names, kind))
         return lines
+
+    def _type(self, cells: Any) -> Call | None:
+        if levels := _levels(cells):
+            return Call("category", {"levels": tuple(levels)})
+        if cells.dtype.kind in "iuf" and not self.infer_support:
+            return Call("real", {"atoms": False})
+        return None
+
+
+def _weights(given: Any, rows: int) -> Floats:
+    """One weight a row. A single number stands for them all."""
+    if isinstance(given, Real):
+        given = np.full(rows, given)
+    weights = check_array(given, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weights.shape != (rows,):
+        raise DataError(f"sample_weight has shape {weights.shape}, but there are {rows:,} rows")
+    if (weights < 0).any():
+        raise DataError("sample_weight has a negative value")
+    if not weights.any():
+        raise DataError("every sample_weight is zero")
+    return np.asarray(weights)
 
 
 def _levels(cells: Any) -> list[Any]:

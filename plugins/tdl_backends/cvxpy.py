@@ -18,6 +18,7 @@ from tdl.api import (
     standard_form,
 )
 from tdl_backends.extras import lacking
+from tdl_backends.interrupts import interruptibly
 
 # Each solver's names for its tolerances, whose defaults are too loose for the core's check.
 TOLERANCES = {
@@ -85,7 +86,7 @@ class Cvxpy:
         settings = dict.fromkeys(TOLERANCES.get(solver, ()), accuracy) | SETTINGS.get(solver, {})
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Solution may be inaccurate")
-            programme.solve(solver=solver, **settings)
+            interruptibly(lambda: programme.solve(solver=solver, **settings))
         if point.value is None or equations.dual_value is None:
             raise SolverError(f"{solver}, through cvxpy, ended as {programme.status}")
         return form.answer(np.asarray(point.value), np.atleast_1d(equations.dual_value))

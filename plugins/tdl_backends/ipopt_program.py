@@ -1,23 +1,33 @@
 """Finding the Ipopt program, which no Python package ships, and installing it if need be."""
 
+import os
 import shutil
 import sys
 import tempfile
 from pathlib import Path
+from subprocess import PIPE, STDOUT, Popen
 
 from tdl.api import SolverError
 from tdl_backends.extras import lacking
 
+VERSION = "3.14.19"
+# The libraries that it needs are pinned too, as the newest that were published by this time.
+NEWEST = "2026-10-31T00:00:00+00:00"
+SWITCH = "TDL_NO_DOWNLOAD"
 PROGRAM = Path("Library/bin/ipopt.exe" if sys.platform == "win32" else "bin/ipopt")
 # Written last, so a folder without it is another process's work in hand, or was interrupted.
 COMPLETE = "complete"
+_DOWNLOADER = Path(__file__).with_name("ipopt_download.py")
 
 
 def why_no_ipopt() -> str | None:
     """Why the program is neither here nor installable, or None."""
-    if _existing() or not (reason := lacking("rattler", "ipopt")):
+    if _existing():
         return None
-    return f"there is no ipopt on PATH, and {reason}"
+    if os.environ.get(SWITCH, "") not in ("", "0"):
+        return f"there is no ipopt on PATH, and {SWITCH} forbids installing it"
+    reason = lacking("rattler", "ipopt")
+    return reason and f"there is no ipopt on PATH, and {reason}"
 
 
 def find_ipopt() -> str:
@@ -38,39 +48,45 @@ def _existing() -> str | None:
 
 def _install() -> str:
     """Install into a new folder of its own, so that processes which race share no files."""
-    import asyncio
-    from concurrent.futures import ThreadPoolExecutor
-
     if reason := why_no_ipopt():
         raise SolverError(reason)
     home = _home()
-    print(f"tdl: installing Ipopt from conda-forge into {home}", file=sys.stderr, flush=True)
-    home.mkdir(parents=True, exist_ok=True)
-    prefix = Path(tempfile.mkdtemp(prefix="environment-", dir=home))
+    _say(f"installing Ipopt {VERSION} from conda-forge into {home}; {SWITCH}=1 forbids this")
     try:
-        # In a thread of its own, since a notebook's thread already runs an event loop.
-        with ThreadPoolExecutor(1) as thread:
-            thread.submit(asyncio.run, _fetch(prefix)).result()
-    except Exception as error:
-        shutil.rmtree(prefix, ignore_errors=True)
+        home.mkdir(parents=True, exist_ok=True)
+        prefix = Path(tempfile.mkdtemp(prefix="environment-", dir=home))
+        try:
+            _download(prefix)
+            (prefix / COMPLETE).touch()
+        except BaseException:
+            shutil.rmtree(prefix, ignore_errors=True)
+            raise
+    except OSError as error:
         raise SolverError(
             f"Ipopt could not be installed from conda-forge: {error}",
             hint="put an ipopt program on PATH, or use another backend",
         ) from error
-    (prefix / COMPLETE).touch()
     return str(prefix / PROGRAM)
 
 
-async def _fetch(prefix: Path) -> None:
-    import rattler
+def _download(prefix: Path) -> None:
+    command = [sys.executable, "-P", str(_DOWNLOADER), f"ipopt=={VERSION}", NEWEST, str(prefix)]
+    with Popen(command, stdout=PIPE, stderr=STDOUT, text=True, errors="replace") as process:
+        assert process.stdout is not None
+        complaints = []
+        try:
+            for line in process.stdout:
+                if line.strip().isdigit():
+                    _say(f"downloading {int(line) / 1e6:.0f} MB")
+                else:
+                    complaints.append(line)
+            process.wait()
+        finally:
+            process.kill()
+            process.wait()
+    if process.returncode:
+        raise OSError("".join(complaints).strip() or f"exit status {process.returncode}")
 
-    with tempfile.TemporaryDirectory(dir=prefix, ignore_cleanup_errors=True) as downloads:
-        records = await rattler.solve(
-            ["conda-forge"],
-            ["ipopt>=3.14"],
-            gateway=rattler.Gateway(cache_dir=Path(downloads, "index")),
-            virtual_packages=rattler.VirtualPackage.detect(),
-        )
-        await rattler.install(
-            records, prefix, cache_dir=Path(downloads, "packages"), show_progress=False
-        )
+
+def _say(text: str) -> None:
+    print(f"tdl: {text}", file=sys.stderr, flush=True)

@@ -18,6 +18,7 @@ class Native:
     name: ClassVar[str] = "native"
     terms: ClassVar[frozenset[ProblemTerm]] = ALL_TERMS
     accepts_presolved: ClassVar[bool] = True
+    thread_safe: ClassVar[bool] = True
 
     @staticmethod
     def unavailable() -> str | None:

@@ -1,5 +1,6 @@
 """SCS, called directly."""
 
+import signal
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -16,6 +17,7 @@ from tdl.api import (
     standard_form,
 )
 from tdl_backends.extras import lacking
+from tdl_backends.interrupts import interruptibly
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -56,9 +58,11 @@ class Scs:
         equations = len(form.target)
         cone = {"z": equations, "l": linear.shape[0] - equations, "ep": len(prices)}
         accuracy = max(problem.tolerance, 1e-9)
-        result = scs.solve(
-            data, cone, eps_abs=accuracy, eps_rel=accuracy, max_iters=self.iterations, verbose=False
-        )
+        settings = {"eps_abs": accuracy, "eps_rel": accuracy, "max_iters": self.iterations}
+        solver = interruptibly(lambda: scs.SCS(data, cone, verbose=False, **settings))
+        result = interruptibly(solver.solve)
+        if result["info"]["status_val"] == scs.SIGINT:
+            signal.raise_signal(signal.SIGINT)
         return form.answer(result["x"], result["y"][:equations])
 
 

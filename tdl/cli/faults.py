@@ -24,6 +24,10 @@ GRACE_SECONDS = 2.0
 class GuardedGroup(click.Group):
     """A group whose commands show no traceback, unless TDL_DEBUG is set."""
 
+    def main(self, *args: Any, **options: Any) -> Any:
+        # On Windows click would expand "parts/*.csv", which tdl must get as it was typed.
+        return super().main(*args, **{"windows_expand_args": False, **options})
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
@@ -109,8 +113,10 @@ def _interruptible() -> Iterator[threading.Event]:
                     time.sleep(GRACE_SECONDS)
                     with suppress(OSError):
                         # The progress bar may have hidden the cursor.
-                        os.write(2, b"\x1b[?25h\n" * os.isatty(2))
-                        os.write(2, b"error: interrupted\n" * (wakeup.fileno() >= 0))
+                        if os.isatty(2):
+                            os.write(2, b"\x1b[?25h\n")
+                        if wakeup.fileno() >= 0:
+                            os.write(2, b"error: interrupted\n")
                     os._exit(1)
 
     previous = signal.set_wakeup_fd(wakeup.fileno())

@@ -1,9 +1,6 @@
 """Dense and sparse matrix work that the loop and the native backend share."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
-from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -14,20 +11,6 @@ from tdl.threads import blocks, cores, in_parallel
 # Products of smaller entries are subnormal, which processors handle very slowly.
 NEGLIGIBLE = 1e-30
 PARALLEL_PRODUCTS = 40_000_000
-
-
-@cache
-def _thread_pools() -> Any:
-    import scipy.linalg  # noqa: F401  (the controller sees only the libraries already loaded)
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
-
-
-def serial_blas() -> AbstractContextManager[Any]:
-    """Hold BLAS to one thread: NumPy's and SciPy's pools spin against each other otherwise."""
-    limit: AbstractContextManager[Any] = _thread_pools().limit(limits=1, user_api="blas")
-    return limit
 
 
 def flushed(matrix: Floats) -> Floats:

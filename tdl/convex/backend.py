@@ -1,5 +1,7 @@
 """The contract of a backend, and the guarded call through which the core uses one."""
 
+import threading
+from contextlib import nullcontext
 from typing import ClassVar, Literal, Protocol, TypeAlias, get_args, runtime_checkable
 
 import numpy as np
@@ -19,6 +21,7 @@ _SPELLINGS: dict[ProblemTerm, str] = {
     "likelihood": "nll",
     "divergence": "divergence",
 }
+_ONE_AT_A_TIME = threading.RLock()
 
 
 @runtime_checkable
@@ -28,6 +31,8 @@ class Backend(Protocol):
     On a large problem the core first presolves, by its own active-set Newton method. A backend
     that declares `accepts_presolved: ClassVar[bool] = True` is not called when that point is
     already verified as optimal. Any other always solves, and its weights are the ones kept.
+
+    `solve` is called on several threads at once only if the backend declares `thread_safe = True`.
     """
 
     name: ClassVar[str]
@@ -42,6 +47,10 @@ class Backend(Protocol):
 
     def solve(self, problem: Subproblem) -> PrimalDual:
         """Its best answer, converged or not, for the core to verify. With none, it raises."""
+
+
+def is_thread_safe(backend: Backend) -> bool:
+    return bool(getattr(backend, "thread_safe", False))
 
 
 def terms_of(problem: Problem) -> set[ProblemTerm]:
@@ -71,7 +80,8 @@ def require(backend: Backend, terms: set[ProblemTerm]) -> None:
 def consult(backend: Backend, problem: Subproblem) -> PrimalDual:
     """The backend's answer, known to be finite and of the right shape, and nothing more."""
     try:
-        answer = backend.solve(problem)
+        with nullcontext() if is_thread_safe(backend) else _ONE_AT_A_TIME:
+            answer = backend.solve(problem)
         weights = np.asarray(answer.weights, dtype=float)
         multipliers = np.asarray(answer.multipliers, dtype=float)
     except TdlError:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tdl.arrays import Bools, Floats, Ints
-from tdl.convex.algebra import serial_blas, stack
+from tdl.convex.algebra import stack
 from tdl.convex.backend import Backend, require
 from tdl.convex.column_generation import generate_columns
 from tdl.convex.master import Master, assemble
@@ -15,6 +15,7 @@ from tdl.convex.subproblem import Intervals, Subproblem
 from tdl.convex.working_set import first_point, is_wide
 from tdl.errors import InfeasibleError, SolverError
 from tdl.progress import announce
+from tdl.threads import serial_blas
 
 # Bands that are broken by no more than this count as met.
 MET = 5e-9

@@ -7,7 +7,6 @@ import numpy as np
 
 from tdl.arrays import Floats
 from tdl.convex.active_set_newton import active_set_newton
-from tdl.convex.algebra import serial_blas
 from tdl.convex.backend import Backend, require, terms_of
 from tdl.convex.column_generation import generate_columns
 from tdl.convex.feasibility import BandConflictError, least_widening
@@ -27,6 +26,7 @@ from tdl.convex.subproblem import PrimalDual
 from tdl.convex.working_set import FEW_COLUMNS, first_point
 from tdl.errors import InfeasibleError, SolverError
 from tdl.progress import log, step
+from tdl.threads import serial_blas
 
 USABLE_GAP = 1e-3
 # Caps that add to 1 within this leave the weights no choice.

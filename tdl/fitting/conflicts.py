@@ -60,13 +60,13 @@ def explain(
         amount = _root(lambda amount: attempt(amount)[0].amount, first.amount)
     blamed = attempt(0.0)[1]
     for line in list(blamed) if 1 < len(blamed) <= _MOST_TRIED else ():
-        if (rest := [other for other in blamed if other != line]) and attempt(0.0, rest)[
-            0
-        ].amount > 0:
+        rest = [other for other in blamed if other != line]
+        if rest and attempt(0.0, rest)[0].amount > 0:
             blamed = rest
     named = sorted((lines[line] for line in blamed), key=lambda span: (span.source, span.line))
     listed = [f"  {span.source}:{span.line}: {span.text.strip()[:200]}" for span in named[:_SHOWN]]
-    listed += [f"  and {len(named) - _SHOWN} more"] * (len(named) > _SHOWN)
+    if len(named) > _SHOWN:
+        listed.append(f"  and {len(named) - _SHOWN} more")
     what = "these lines together" if len(named) > 1 else "this line"
     message = "\n".join([f"infeasible: no {plan.family.name} on this table meets {what}:", *listed])
     return ConflictError(message, _advice(plan, amount), amount, named)

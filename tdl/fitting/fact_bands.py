@@ -116,7 +116,7 @@ class FactBands:
         top = binder.compare(form, "<=", fact.fact.value + slack)
         bottom = binder.compare(form, "<", fact.fact.value - slack)
         lumpy = any(columns[p].step or columns[p].atoms for p in form.positions)
-        clearance = min(_CLEARANCE, level / 2, (1 - level) / 2) * lumpy
+        clearance = min(_CLEARANCE, level / 2, (1 - level) / 2) if lumpy else 0.0
         matrix = event_matrix(
             [formulas.every(end, fact.condition) for end in (top, bottom)], self._basis
         )

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from tdl.arrays import Ints
-from tdl.convex.algebra import serial_blas
-from tdl.convex.backend import Backend
+from tdl.convex.backend import Backend, is_thread_safe
 from tdl.errors import InfeasibleError, SolverError, SpecError, TdlError
 from tdl.fitting.drawing import draw_all, stream
 from tdl.fitting.fit import fit
@@ -19,7 +18,7 @@ from tdl.model.scoring import log_density
 from tdl.plugin.contracts import sample_rows
 from tdl.progress import announce, log, minor_steps
 from tdl.table.table import Table
-from tdl.threads import blocks, cores, in_parallel
+from tdl.threads import blocks, cores, in_parallel, serial_blas
 
 FOLDS = 5
 MOST_ROWS = 50_000
@@ -48,7 +47,9 @@ def tune(spec: Spec, table: Table, backend: Backend, client: Any = None) -> tupl
     folds = np.array_split(rng.permutation(len(table.values)), min(FOLDS, len(table.values)))
     by_likelihood = not make_plan(candidates[0][1], table).touchstones
     jobs = [(candidate, fold) for _, candidate in candidates for fold in folds]
-    results = _each(partial(_held_out, table, backend, by_likelihood), jobs, client)
+    results = _each(
+        partial(_held_out, table, backend, by_likelihood), jobs, client, is_thread_safe(backend)
+    )
     scores = [
         None if any(isinstance(loss, TdlError) for loss in own) else float(np.sum(own))
         for own in (results[part] for part in blocks(len(results), len(folds)))
@@ -63,17 +64,17 @@ def tune(spec: Spec, table: Table, backend: Backend, client: Any = None) -> tupl
     return candidates[best][1], Tuning(measure, len(folds), listed, candidates[best][0])
 
 
-def _each(work: Callable[[Any], Any], jobs: list[Any], client: Any) -> list[Any]:
+def _each(work: Callable[[Any], Any], jobs: list[Any], client: Any, threads: bool) -> list[Any]:
     if client is not None:
         from tdl.table.cluster import on_workers
 
         announce("tuning on the cluster")
         return list(on_workers(client, partial(_numbered, work), jobs))
-    results = []
+    results: list[Any] = []
     with serial_blas():
         for part in blocks(len(jobs), max(2 * cores(), len(jobs) // 20)):
             announce("tuning", part.start / len(jobs))
-            results += in_parallel(work, jobs[part])
+            results += in_parallel(work, jobs[part]) if threads else map(work, jobs[part])
     return results
 
 

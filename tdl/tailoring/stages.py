@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from tdl.arrays import Floats
-from tdl.convex.algebra import serial_blas
 from tdl.convex.problem import Matrix
 from tdl.events.halfspaces import Halfspaces
 from tdl.plugin.contracts import Basis, Task, sample_rows
@@ -20,6 +19,7 @@ from tdl.tailoring.pulls import Pull, RowPull, goal_pulls
 from tdl.tailoring.state import Frame, State
 from tdl.tailoring.validation import GUARDS, Candidate, Validation
 from tdl.tailoring.warps import WarpFitter
+from tdl.threads import serial_blas
 
 # The squared error that is worth a knot, for each column of the table. Ranges feel a column's
 # detail down to its sampling noise, so theirs is divided by the rows; sums hardly feel it.

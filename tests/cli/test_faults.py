@@ -2,8 +2,11 @@ import json
 import os
 import signal
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+
+from tdl.cli import main
 
 posix = pytest.mark.skipif(os.name != "posix", reason="it needs POSIX signals and devices")
 full_disk = pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")
@@ -95,3 +98,39 @@ tdl_families.kde.Kde.build = lambda *given: os.write(1, b"chatter") and build(*g
             shown += more
         assert json.loads(process.communicate()[0])["status"] == "optimal"
     assert b"chatter" in shown and b"\x1b[?25h" in shown
+
+
+@posix
+@pytest.mark.parametrize("phase", ["__init__", "solve"])
+def test_ctrl_c_ends_a_solve_while_scs_holds_the_signal(start, phase):
+    # As each call of this phase begins, SCS is given a long task of the same kind.
+    setup = f"""
+import os, signal, threading, numpy, scipy.sparse, scs
+signal.signal(signal.SIGINT, signal.default_int_handler)
+rng, real = numpy.random.default_rng(0), scs.SCS.{phase}
+size = 1000 if "{phase}" == "__init__" else 100
+data = dict(A=scipy.sparse.csc_array(rng.normal(size=(2 * size, size))), b=rng.random(2 * size))
+task = dict(data, c=rng.normal(size=size)), dict(l=2 * size)
+endless = dict(verbose=False, eps_abs=0, eps_rel=0, eps_infeas=0, max_iters=10**9)
+def slow(self, *arguments, **options):
+    scs.SCS.{phase} = real
+    threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+    solver = scs.SCS(*task, **endless)
+    if "{phase}" == "solve":
+        solver.solve()
+    return real(self, *arguments, **options)
+scs.SCS.{phase} = slow
+"""
+    Path("s.tdl").write_text('data "shop.csv"\nmodel sv_mixture\nminimize norm')
+    process = start("solve", "s.tdl", "--backend", "scs", setup=setup)
+    assert "error: interrupted" in process.communicate()[1]
+    assert process.returncode == 1 and not Path("s.tdlm").exists()
+
+
+def test_windows_leaves_a_glob_for_tdl(monkeypatch, capsys):
+    for name in ("part1.csv", "part2.csv"):
+        Path(name).write_bytes(Path("shop.csv").read_bytes())
+    monkeypatch.setattr("click.core.os", SimpleNamespace(**{**vars(os), "name": "nt"}))
+    monkeypatch.setattr("sys.argv", ["tdl", "init", "part*.csv"])
+    main(standalone_mode=False)
+    assert 'data "part*.csv"' in capsys.readouterr().out

@@ -116,3 +116,21 @@ def test_touchstones_are_named_for_the_objective(frame, touchstones, name):
 def test_a_bad_parameter_is_a_value_error_with_a_hint(frame):
     with pytest.raises(ValueError, match="did you mean 'kde'"):
         TouchstoneDensity(model="kdee").fit(frame)
+
+
+@pytest.mark.parametrize("infer_support", [False, True])
+def test_every_fold_models_the_same_columns(infer_support):
+    # Only rows from both halves show that `tag` repeats, and is no identifier.
+    tags = [f"t{row % 300}" for row in range(600)]
+    rows = pd.DataFrame({"x": np.sin(np.arange(600)), "serial": range(600), "tag": tags})
+    estimator = TouchstoneDensity(model="kde(bandwidth=0.5)", infer_support=infer_support)
+    for fold in (rows[:30], rows[:300], rows):
+        assert [column.name for column in estimator.fit(fold).density_.columns] == list(rows)
+
+
+@pytest.mark.parametrize(
+    ("weights", "cause"), [([1, 2], "shape"), ([-1] * 60, "negative"), ([0] * 60, "zero")]
+)
+def test_bad_weights_are_refused(frame, weights, cause):
+    with pytest.raises(ValueError, match=cause):
+        TouchstoneDensity(model="kde").fit(frame, sample_weight=weights)
