@@ -27,6 +27,8 @@ VARIANTS = {
     "width 0.5": "shawe-taylor-figure-2-narrow",
     "scale 0.3": "shawe-taylor-figure-2-central",
 }
+# Figures 2 to 4 at settings that give the fall which the paper describes.
+STEEP, STEEP_SPEC = "equation 13, width 2, scale 0.01", "shawe-taylor-figure-4-steep"
 TABULATED = (0, 10, 50, 200)
 # At exactly the least epsilon, the feasible set has no interior.
 MARGIN = 1.01
@@ -87,6 +89,8 @@ def run(counts: Sequence[int], seeds: int) -> dict[tuple[str, str], Curve]:
     for figure, (hard, slack) in FIGURES.items():
         curves[figure, "equation 13"] = curve(hard, _rows_of(hard), counts, seeds)
         curves[figure, "equation 12"] = curve(slack, _rows_of(hard), counts, seeds)
+        if _class_of(hard) == _class_of(STEEP_SPEC):
+            curves[figure, STEEP] = curve(STEEP_SPEC, _rows_of(hard), counts, seeds)
     few = [count for count in counts if count in TABULATED]
     for variant, name in VARIANTS.items():
         curves["Figure 2", f"equation 13, {variant}"] = curve(name, _rows_of(name), few, seeds)
@@ -125,6 +129,9 @@ def picture(curves: dict[tuple[str, str], Curve]) -> Figure:
         band(axes, counts, hard.truth, RED, ls="--", label="eq. 13: fresh, against the truth")
         axes.plot(counts, np.median(hard.drawn, 0), ":", c=GREY, label="eq. 13: drawn functions")
         axes.plot(counts, np.median(slack.fresh, 0), c=GREEN, label="eq. 12: fresh functions")
+        steep = curves.get((title, STEEP))
+        values = np.median(steep.fresh, 0) if steep else np.full(len(counts), np.nan)
+        axes.plot(counts, values, "-.", c="black", label="eq. 13 at width 2 and scale 0.01")
         axes.set(xlabel="constraints", ylabel="L2 error", ylim=(0, 1.12 * axes.get_ylim()[1]))
         axes.set_title(f"{title}: {_class_of(name)}, {_rows_of(name)} rows", loc="left")
         failed = [f"{k} at {n}" for n, k in zip(counts, hard.infeasible, strict=True) if k]

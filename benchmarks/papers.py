@@ -12,6 +12,7 @@ from pathlib import Path
 
 import paper_constraints as constraints
 import paper_hyperkernel as hyperkernel
+import paper_slabs as slabs
 from paper_output import save
 from paper_specs import ROOT
 from threadpoolctl import threadpool_limits
@@ -55,6 +56,9 @@ def reproduce(effort: Effort, folder: Path) -> None:
     curves = constraints.run(effort.counts, effort.curve_seeds)
     constraints.print_tables(curves)
     save(constraints.picture(curves), folder / "paper-constraints.png")
+
+    _note("Shawe-Taylor & Dolia, section 6")
+    slabs.print_errors(effort.curve_seeds)
 
     _note("Ganti, Vasiloglou & Gray, Table 1 and Figure 1")
     found = hyperkernel.run_table(effort.table_seeds)

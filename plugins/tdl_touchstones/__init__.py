@@ -6,8 +6,9 @@ from tdl_touchstones.events import EventFile
 from tdl_touchstones.halfspaces import HalfspaceClass
 from tdl_touchstones.marginals import Marginals
 from tdl_touchstones.orthants import Orthants
+from tdl_touchstones.slabs import Slabs
 
 
 @hookimpl
 def tdl_touchstones() -> list[type[Touchstone]]:
-    return [BoxClass, EventFile, HalfspaceClass, Marginals, Orthants]
+    return [BoxClass, EventFile, HalfspaceClass, Marginals, Orthants, Slabs]

@@ -1,7 +1,7 @@
 """A bound on the mean absolute error against the distribution that the rows came from.
 
 By the triangle inequality that error is at most the model's against the table plus the table's
-against the truth. Each part gets half of the risk. docs/report.md derives the terms.
+against the truth. Each part gets half of the risk. docs/bound.md derives the terms.
 """
 
 import math
@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from tdl.events.functions import Functions
-from tdl.events.halfspaces import Halfspaces
 from tdl.fitting.plan import Plan
 from tdl.plugin.contracts import DrawnTouchstone, Touchstone
 from tdl.plugin.deviations import bernstein_margin
 from tdl.report.measuring import Measured
+from tdl.report.unseen import unnamed_mass
 from tdl.table.table import Table
 
 RISK = 0.05
@@ -47,6 +47,8 @@ def why_no_bound(plan: Plan, functions: Functions) -> str | None:
         return "weighted rows are not an independent sample of the population"
     if not np.isfinite(functions.bounds).all():
         return "the class declares no range for its functions"
+    if functions.anchors is None:
+        return "the class does not declare its anchors, the rows that shape each function"
     return None
 
 
@@ -64,12 +66,10 @@ def error_bound(plan: Plan, touchstone: Touchstone, measured: Measured, candidat
         drawing = bernstein_margin(worst, width, RISK / 2 / candidates)
     if measured.errors.any():
         assumptions.append("numerical integrals are within three standard errors")
-    if touchstone.name == "marginals" and functions.anchors:
-        rows = _binned_deviation(table, measured)
-    else:
-        standardised = _standardised_columns(functions)
-        rows = width * _anchored_deviation(table, functions, standardised)
-        if standardised:
+    rows = touchstone.deviation(table, functions, measured.targets, RISK / 2)
+    if rows is None:
+        rows = width * _deviation(table, functions, RISK / 2)
+        if functions.standardised:
             assumptions.append(
                 f"each column's spread in the rows is within {SCALE_FACTOR} times its true spread"
             )
@@ -77,15 +77,17 @@ def error_bound(plan: Plan, touchstone: Touchstone, measured: Measured, candidat
     return Bound(measured.mean, integration, drawing, rows, width, tuple(assumptions))
 
 
-def _standardised_columns(functions: Functions) -> int:
-    """How many columns' spreads shaped the directions of halfspaces that pass through rows."""
-    if isinstance(functions, Halfspaces) and functions.anchors and len(functions.positions) > 1:
-        return len(functions.positions)
-    return 0
+def _deviation(table: Table, functions: Functions, risk: float) -> float:
+    """The table's own mean error on functions in 0..1, whose categories may have other labels."""
+    categories = [p for p in functions.needs(table.columns) if not table.columns[p].numeric]
+    if not categories:
+        return _anchored_deviation(table, functions, risk)
+    unnamed = unnamed_mass(table, categories, risk / 2)
+    return _anchored_deviation(table, functions, risk / 2) + unnamed
 
 
-def _anchored_deviation(table: Table, functions: Functions, standardised: int) -> float:
-    """The table's own mean error on functions in 0..1 that are each shaped by a few rows.
+def _anchored_deviation(table: Table, functions: Functions, risk: float) -> float:
+    """The same for functions that are each shaped by a few rows.
 
     Given its anchors, a function's mean over the other rows obeys Hoeffding's lemma. Where the
     rows also tilt the distribution of functions, the Donsker-Varadhan inequality charges the
@@ -93,24 +95,13 @@ def _anchored_deviation(table: Table, functions: Functions, standardised: int) -
     """
     rows, anchors = table.rows, functions.anchors or 0
     per_column = (SCALE_FACTOR**2 - 1) / 2 - math.log(SCALE_FACTOR)
-    fixed = math.log(4 / RISK) + standardised * per_column
+    fixed = math.log(2 / risk) + functions.standardised * per_column
     # Anchors are drawn among the rows that have a value, which is a tilt too.
     present = ~np.isnan(table.values[:, list(functions.needs(table.columns))])
-    if isinstance(functions, Halfspaces):
+    if functions.standardised:
+        # A function that mixes columns needs an anchor that has them all.
         present = np.asarray(present.all(axis=1, keepdims=True))
     shares = present.mean(axis=0)
     gaps = -anchors * math.log(shares[shares > 0].min(initial=1.0))
     # The inequality's free parameter must not depend on the rows, so it suits `fixed` alone.
     return (fixed + gaps / 2) / math.sqrt(2 * rows * fixed) + anchors / rows
-
-
-def _binned_deviation(table: Table, measured: Measured) -> float:
-    """The same for cells whose edges are quantiles of these very rows.
-
-    A union bound covers every partition into N cells with edges at rows. The mean of 1 / N over
-    the class is the mean share of a cell, which the fresh functions bound from above.
-    """
-    rows, columns, risk = table.rows, len(table.columns), RISK / 4
-    share = float(measured.targets.mean()) + bernstein_margin(measured.targets, 1.0, risk)
-    cost = math.log(5 * rows * columns) + (columns * math.log(2) - math.log(risk)) / 2
-    return math.sqrt(2 * share * cost / rows) + 2 / rows

@@ -5,10 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tdl.arrays import Floats
-from tdl.events.boxes import Boxes
-from tdl.events.events import Events
 from tdl.events.functions import Functions
-from tdl.events.halfspaces import Halfspaces
 from tdl.fitting.drawing import Counted
 from tdl.model import qmc
 from tdl.model.components import Mixture
@@ -18,8 +15,8 @@ from tdl.threads import in_parallel
 # Functions times components, past which a cloud of points is cheaper than a closed form.
 EXACT_ENTRIES = 20_000_000
 LEAST_POINTS, MOST_POINTS = 2**13, 2**19
-# Functions times points, for the classes with compiled counts and for the rest.
-_COMPILED_ENTRIES, _GENERAL_ENTRIES = 1.1e9, 7e7
+# The most that a cloud may cost: functions times points times `Functions.cost`.
+_MOST_WORK = 5.5e7
 # An integration error is three standard errors. At this share of the measured error, it
 # shifts that by a few percent at most.
 _TOLERATED = 0.6
@@ -51,8 +48,7 @@ class Measured:
 def measure(mixture: Mixture, counted: Counted) -> Measured:
     """Exact where that is cheap. Otherwise the cloud grows until its noise matters little."""
     functions, points = counted.functions, LEAST_POINTS
-    entries = _COMPILED_ENTRIES if isinstance(functions, Boxes | Halfspaces) else _GENERAL_ENTRIES
-    most = min(MOST_POINTS, entries / len(functions))
+    most = min(MOST_POINTS, _MOST_WORK / (functions.cost * len(functions)))
     while True:
         measured = Measured(functions, *_integrate(functions, mixture, points), counted.targets)
         excess = float(measured.errors.mean()) / max(_TOLERATED * measured.mean, 1e-12)
@@ -82,10 +78,10 @@ def effective_rows(table: Table) -> float:
 def sampling_noise(table: Table, counted: Counted) -> float:
     """About how far the table's own means are from the truth, in mean absolute error."""
     functions, targets = counted.functions, counted.targets
-    if isinstance(functions, Boxes | Halfspaces | Events):
+    if functions.indicators:
         variances = np.maximum(targets * (1 - targets), 0)
     else:
         most = max(20, min(_SPREAD_ROWS, 5_000_000 // len(functions)))
         some = table.take(np.arange(0, len(table.values), -(-len(table.values) // most)))
         variances = some.shares @ (functions.checked(some.values) - targets) ** 2
-    return float(np.sqrt(2 / np.pi * variances / effective_rows(table)).mean())
+    return float(np.sqrt(2 / np.pi * variances / table.observations).mean())

@@ -1,10 +1,11 @@
 """Theorem 15's bound and Theorem 11's sample sizes, from Shawe-Taylor & Dolia.
 
-They need a density in a kernel's feature space, and functions with finite integrals. The kernel
-here is the family's own on numbers, times the identity on categories. Volumes count categories,
-and measure numbers in the table's units.
+They need a density in a kernel's feature space, and functions with finite integrals that are drawn
+independently of the rows. The kernel here is the family's own on numbers, times the identity on
+categories. Volumes count labels and steps, and measure other numbers in the table's units.
 """
 
+import itertools
 import math
 from dataclasses import replace
 from typing import Any
@@ -12,43 +13,59 @@ from typing import Any
 import numpy as np
 
 from tdl.arrays import Floats
-from tdl.events.boxes import Boxes
 from tdl.events.functions import Functions
 from tdl.fitting.fit import Fit
-from tdl.model import qmc
+from tdl.fitting.plan import Plan
 from tdl.model.categorical import Categorical
-from tdl.model.clauses import Choices, Clauses
-from tdl.model.components import Mixture
+from tdl.model.components import Components
 from tdl.model.numeric import Numeric
+from tdl.plugin.contracts import DrawnTouchstone
 from tdl.report.bound import RISK, why_no_bound
 from tdl.report.measuring import Measured
 from tdl.schema.columns import Column
 
-# The norm of a mixture with more components is estimated from this many.
-_NORM_COMPONENTS = 1000
+# `DrawnTouchstone.draw` promises independent functions up to this count.
+_INDEPENDENT = 4096
+# With more components, the kernel's peak stands in for the squared norm, which it bounds.
+_NORM_COMPONENTS = 2000
+_VOLUME_POINTS = 2**13
 
 
-def paper_bounds(fit: Fit, train: Measured | None, epsilon: float) -> dict[str, Any]:
-    """The two theorems' figures for the drawn functions, or the reason that there are none."""
-    reason = _obstacle(fit, train.functions) if train else "no functions were drawn"
-    if reason or train is None:
-        return {"theorem_15": None, "theorem_11": None, "reason": reason}
-    count = len(train.functions)
+def paper_bounds(
+    fit: Fit, train: Measured | None, epsilon: float, candidates: int = 1
+) -> dict[str, Any]:
+    """The two theorems' figures for the drawn functions, or the reason that there are none.
+
+    `candidates` is the number of specs that tuning chose among.
+    """
+    if train is None:
+        return _nothing("no functions were drawn")
+    functions, count = train.functions, len(train.functions)
+    name = next(name for name, own in fit.drawn.items() if own.train.functions is functions)
+    reason = why_no_bound(fit.plan, functions) or _unfit_draw(fit.plan, name, functions)
+    if reason := reason or _unfit_domain(fit.plan) or _unfit_model(fit):
+        return _nothing(reason)
     with np.errstate(over="ignore", invalid="ignore"):
-        volumes = _volumes(train.functions, fit.mixture.columns)
-        capacity = _squared_norm(fit.mixture) * _kernel_peak(fit.mixture)
+        peak = _kernel_peak(fit.basis.components)
+        squared_norm, risk = _squared_norm(fit, peak), RISK / candidates
+        if name in fit.plan.fitted:
+            # The theorem fixes B before the functions are drawn. So take the union over
+            # B^2 = peak / 2^j, where the j-th has a share 1 / ((j + 1) (j + 2)) of the risk.
+            halvings = max(0, math.floor(math.log2(peak / squared_norm)))
+            squared_norm, risk = peak / 2**halvings, risk / ((halvings + 1) * (halvings + 2))
+        volumes = _volumes(functions, fit.plan.table.columns)
+        # Lemma 13: each function's squared norm in the feature space.
+        norms = np.minimum(peak * volumes**2, volumes * functions.bounds[1])
         parts = {
             "rows": math.sqrt(2 / fit.plan.table.rows * math.log(4 * count / RISK)),
-            "measured": train.mean,
-            "complexity": 2 * np.sqrt(capacity * (volumes @ volumes)) / count,
-            "functions": math.sqrt(9 / (2 * count) * math.log(4 / RISK)),
+            "measured": train.mean + float(train.errors.mean()),
+            "complexity": 2 * np.sqrt(squared_norm * norms.sum()) / count,
+            "functions": math.sqrt(9 / (2 * count) * math.log(4 / risk)),
         }
-        # Equations 4 and 5, with Q of Corollary 14.
-        needed = (
-            max(float(64 * capacity * volumes.max() ** 2), 72 * math.log(4 / RISK)) / epsilon**2
-        )
+        # Equations 4 and 5, with Q(4 / epsilon) as in Corollary 14.
+        needed = max(float(64 * squared_norm * norms.max()), 72 * math.log(4 / RISK)) / epsilon**2
     if not np.isfinite([needed, parts["complexity"]]).all():
-        return {"theorem_15": None, "theorem_11": None, "reason": "the volumes are too large"}
+        return _nothing("the volumes are too large")
     rows = 8 / epsilon**2 * (math.log(4 / RISK) + math.log(needed))
     return {
         "theorem_15": {"bound": sum(parts.values()), **parts},
@@ -57,52 +74,94 @@ def paper_bounds(fit: Fit, train: Measured | None, epsilon: float) -> dict[str, 
     }
 
 
-def _obstacle(fit: Fit, functions: Functions) -> str | None:
-    if reason := why_no_bound(fit.plan, functions):
-        return reason
+def _nothing(reason: str) -> dict[str, Any]:
+    return {"theorem_15": None, "theorem_11": None, "reason": reason}
+
+
+def _unfit_draw(plan: Plan, name: str, functions: Functions) -> str | None:
+    touchstone = plan.touchstones[name]
+    if not isinstance(touchstone, DrawnTouchstone) or touchstone.count == "all":
+        return "the functions are not a random sample"
+    if functions.anchors or functions.standardised:
+        return "the rows shape the functions, so the two samples are not independent"
+    if len(functions) > _INDEPENDENT:
+        return f"more than {_INDEPENDENT:,} functions need not be drawn independently"
     if functions.bounds[0] < 0 or functions.bounds[1] > 1:
         return "the functions do not lie between 0 and 1"
-    numeric = [f for f in fit.mixture.components.factors if isinstance(f, Numeric)]
-    for column in (factor.column for factor in numeric):
-        if not math.isfinite(column.high - column.low):
-            return f"{column.name!r} is unbounded, so the functions' L1 norms are infinite"
+    return None
+
+
+def _unfit_domain(plan: Plan) -> str | None:
+    """Bounds or levels that were read off the rows may leave out some of the true mass."""
+    declared = {
+        name.text: line.type.options
+        for line in plan.spec.columns
+        for name in line.names
+        if line.type
+    }
+    for column in plan.table.columns:
+        options = declared.get(column.name, {})
+        if column.numeric and None in (options.get("min"), options.get("max")):
+            return f"{column.name!r} is unbounded in the spec, so the L1 norms may be infinite"
+        if not column.numeric and (column.pooled or not options.get("levels")):
+            return f"the spec does not list the levels of {column.name!r}, so there may be others"
+    return None
+
+
+def _unfit_model(fit: Fit) -> str | None:
     basis = fit.basis
     if basis.norm is None or basis.spread is not None or not basis.holds_rows:
         return f"{fit.plan.family.name} is not a sum of one kernel over the rows"
-    for factor in numeric:
-        if factor.column.atoms or factor.column.gaps or np.ptp(factor.widths) > 0:
-            return f"{factor.column.name!r} has atoms or missing cells, which no one kernel covers"
+    for factor in basis.components.factors:
+        column = factor.column
+        if isinstance(factor, Numeric) and (column.atoms or column.gaps or np.ptp(factor.widths)):
+            return f"{column.name!r} has atoms or missing cells, which no one kernel covers"
     return None
 
 
 def _volumes(functions: Functions, columns: tuple[Column, ...]) -> Floats:
-    """Each function's L1 norm. That of any but a box is bounded by the whole domain's volume."""
-    sizes = np.array(
-        [c.high - c.low + c.step if c.numeric else len(c.levels) + c.gaps for c in columns], float
-    )
-    if not isinstance(functions, Boxes):
-        return np.full(len(functions), sizes.prod())
-    volumes = np.full(functions.count, sizes.prod())
-    for position, clauses in functions.clauses.items():
-        volumes[clauses.box] *= _lengths(clauses, columns[position]) / sizes[position]
-    return functions.united(volumes)
+    """Each function's L1 norm: exact on a small grid, and else an upper confidence limit."""
+    sizes = [_size(column) for column in columns]
+    volume = math.prod(sizes)
+    if volume <= _VOLUME_POINTS and all(c.step or not c.numeric for c in columns):
+        places = np.array(list(itertools.product(*(range(int(size)) for size in sizes))), float)
+        return functions.totals(_rows(places, columns), None)
+    places = np.random.default_rng(0).random((_VOLUME_POINTS, len(columns))) * sizes
+    shares = functions.totals(_rows(places, columns), None) / _VOLUME_POINTS
+    margins = (3 * np.sqrt(np.abs(shares * (1 - shares)) * _VOLUME_POINTS) + 9) / _VOLUME_POINTS
+    return np.asarray(volume * np.minimum(shares + margins, 1.0))
 
 
-def _lengths(clauses: Clauses, column: Column) -> Floats:
-    if isinstance(clauses, Choices):
-        return np.asarray(clauses.states.sum(axis=1), float)
-    ends = column.low - column.step / 2, column.high + column.step / 2
-    return np.maximum(np.clip(clauses.high, *ends) - np.clip(clauses.low, *ends), 0)
+def _size(column: Column) -> float:
+    if not column.numeric:
+        return float(len(column.levels) + column.gaps)
+    if not column.step:
+        return column.high - column.low
+    first, last = column.steps(np.array([column.low, column.high]))
+    return float(np.floor(last + 1e-9) - np.ceil(first - 1e-9) + 1)
 
 
-def _squared_norm(mixture: Mixture) -> float:
+def _rows(places: Floats, columns: tuple[Column, ...]) -> Floats:
+    """The rows at these places, each from 0 up to its column's `_size`."""
+    rows = np.floor(places)
+    for cells, own, column in zip(rows.T, places.T, columns, strict=True):
+        if not column.numeric:
+            cells[cells >= len(column.levels)] = np.nan
+        elif column.step:
+            first = np.ceil(column.steps(np.array([column.low])) - 1e-9)
+            cells[:] = column.origin + (first + cells) * column.step
+        else:
+            cells[:] = column.low + own
+    return rows
+
+
+def _squared_norm(fit: Fit, peak: float) -> float:
     """B squared: the weighted sum of the kernel over every pair of components."""
-    components, weights = mixture.components, mixture.weights
-    if len(weights) > _NORM_COMPONENTS:
-        picked = np.searchsorted(np.cumsum(weights)[:-1], qmc.picks(_NORM_COMPONENTS, 0))
-        components, weights = components.take(picked), np.full(len(picked), 1 / len(picked))
-    kernel = np.ones((len(weights), len(weights)))
-    for factor in components.factors:
+    active = np.flatnonzero(fit.solution.weights)
+    if len(active) > _NORM_COMPONENTS:
+        return peak
+    weights, kernel = fit.solution.weights[active], np.ones((len(active), len(active)))
+    for factor in fit.basis.components.take(active).factors:
         if isinstance(factor, Categorical):
             masses = factor.masses if factor.index is None else factor.masses[:, factor.index]
             kernel *= masses.T @ masses
@@ -111,10 +170,10 @@ def _squared_norm(mixture: Mixture) -> float:
     return float(weights @ kernel @ weights)
 
 
-def _kernel_peak(mixture: Mixture) -> float:
+def _kernel_peak(components: Components) -> float:
     """C squared. A mirrored kernel is highest where it sits on a bound."""
     peak = 1.0
-    for factor in mixture.components.factors:
+    for factor in components.factors:
         if isinstance(factor, Numeric):
             edge = replace(factor.take(slice(1)), centres=np.array(factor.warp.limits[:1]))
             peak *= float(edge.densities(np.array([factor.column.low]))[0, 0])

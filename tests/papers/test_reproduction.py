@@ -27,7 +27,7 @@ def test_the_quick_run_prints_every_table_and_draws_every_picture(tmp_path):
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     page = (ROOT / "docs/papers.md").read_text(encoding="utf-8")
-    assert done.stdout.count("\n|---") == 5
+    assert done.stdout.count("\n|---") == 6
     assert "nan" not in done.stdout
     for label in ("| Figure 1, equation 13 |", "| Figure 4, equation 12 |", "| trimodal, RMSE |"):
         assert label in done.stdout
@@ -59,6 +59,19 @@ def test_an_infeasible_seed_is_counted_and_solved_with_a_wider_epsilon(load):
     assert curve.infeasible.tolist() == [0, 1]
     assert curve.widened[0, 1] > max(0.02, curve.drawn[0, 1])
     assert np.isfinite(curve.fresh).all()
+
+
+def test_a_wide_kernel_and_central_halfspaces_give_the_steep_fall(load):
+    module = load("paper_constraints")
+    none, ten, fifty = np.median(module.curve(module.STEEP_SPEC, 500, (0, 10, 50), 9).fresh, axis=0)
+    assert ten < 0.7 * none and fifty < 0.4 * none
+
+
+def test_an_empty_slab_helps_only_if_the_labels_follow_the_clusters(load):
+    module = load("paper_slabs")
+    _, apart, unrelated = (module.errors(case, 0) for case in module.CASES)
+    assert apart["slab, density"] < min(apart["SVM"], 0.03)
+    assert unrelated["slab, density"] > unrelated["SVM"]
 
 
 def test_rivals_train_on_the_same_rows_and_are_tested_on_others(load):
