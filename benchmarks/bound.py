@@ -1,6 +1,6 @@
 """How often the report's 95% bound holds, over simulated fits whose true distribution is known.
 
-python benchmarks/bound.py [--fits 240]
+python benchmarks/bound.py [--fits 300]
 """
 
 import argparse
@@ -15,7 +15,7 @@ SOURCES = [
     'marron_wand("claw", rows={rows})',
     "gaussians(means=[[0, 0, 0], [3, 1, 0], [0, 4, 2]], sd=[1, 0.3, 2], rows={rows})",
 ]
-CLASSES = ["boxes", "orthants", "halfspaces", "marginals"]
+CLASSES = ["boxes", "orthants", "halfspaces", "slabs", "marginals"]
 # The first has almost no error against the table, so it leans on the term for the rows alone.
 # The third is a poor fit, which leans on the term for the functions.
 MODELS = {
@@ -57,6 +57,6 @@ def tightness() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--fits", type=int, default=240)
+    parser.add_argument("--fits", type=int, default=300)
     coverage(parser.parse_args().fits)
     tightness()

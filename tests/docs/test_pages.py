@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,8 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglo
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 FILE_NAME = re.compile(r"# ([\w/-]+\.(?:py|tdl|toml))\n")
 NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?")
+# A fit's last digits depend on the processor, whose sums round in their own order.
+TOLERANCE = 0.005
 RUNNABLE = {"tdl", "python", "sh", "console"}
 
 
@@ -56,11 +59,19 @@ def run_line(line, shown=""):
         if shown:
             printed = result.stderr[result.stderr.find("error:") :] if fails else result.stdout
             assert NUMBER.sub("N", printed) == NUMBER.sub("N", shown), command
-            assert numbers(printed) == pytest.approx(numbers(shown), rel=0.1), command
+            pairs = zip(NUMBER.findall(printed), NUMBER.findall(shown), strict=True)
+            assert all(agrees(*pair) for pair in pairs), f"{command}\n{printed}"
 
 
-def numbers(text):
-    return [float(number) for number in NUMBER.findall(text)]
+def agrees(printed, shown):
+    """Whether a number rounds to the one that is shown, or is within TOLERANCE of it."""
+    half_digit = 0.5 * 10.0 ** Decimal(shown).as_tuple().exponent
+    return float(printed) == pytest.approx(float(shown), rel=TOLERANCE, abs=half_digit)
+
+
+def test_a_shown_number_must_be_right_to_its_digits_or_to_the_tolerance():
+    assert agrees("0.2641", "0.26") and agrees("0.2641", "0.263895") and agrees("3.2e-07", "3e-07")
+    assert not any(agrees("0.2641", shown) for shown in ("0.27", "0.2615", "0.29"))
 
 
 @each_page([page for page in PAGES if examples(page)])
