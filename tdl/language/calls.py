@@ -1,15 +1,13 @@
 """Checks `name(value, option=value)` against the options of the class that it names."""
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from tdl.errors import Span, SpecError, suggest
 from tdl.language.catalog import Catalog, instantiate, names_of
-from tdl.language.diagnostics import SpecErrors, brief
-from tdl.language.limits import MOST_CANDIDATES, MOST_ERRORS
+from tdl.language.diagnostics import ErrorList, brief
+from tdl.language.limits import MOST_CANDIDATES
 from tdl.language.spec import Call, Tune, chooser, grid
 from tdl.language.syntax import Form, Written
 from tdl.language.values import read_value
@@ -19,41 +17,29 @@ from tdl.options import Option, options_of, type_in_words
 class CallChecker:
     """Checks the calls and values of one spec, and keeps their errors and the grid's size."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, errors: ErrorList) -> None:
         self.folder = folder
-        self.errors: list[SpecError] = []
+        self.errors = errors
         self._labels: Counter[str] = Counter()
         self._candidates = 1
 
-    @contextmanager
-    def collecting(self) -> Iterator[None]:
-        """Keeps an error raised in the block, and carries on after it."""
-        try:
-            yield
-        except SpecErrors:
-            raise
-        except SpecError as error:
-            self.refuse(error.message, error.span, error.hint)
-
     def refuse(self, message: str, span: Span | None, hint: str | None = None) -> None:
         """Keeps an error. Past the number that is shown, it ends the check."""
-        self.errors.append(SpecError(message, span, hint))
-        if len(self.errors) > MOST_ERRORS:
-            raise SpecErrors(self.errors)
+        self.errors.add(SpecError(message, span, hint))
 
     def call(self, form: Form, catalog: Catalog, label: str | None = None) -> Call | None:
         """The call under its class's own name, or None if it has errors.
 
         With a `label`, options may be tuned, and their tunes are labelled under it.
         """
-        before = len(self.errors)
-        with self.collecting():
+        before = len(self.errors.found)
+        with self.errors.caught():
             cls = catalog.find(form.name.text, form.name.span)
             options = {
                 option.name: self.value(written, option, label and f"{label}.{option.name}")
                 for option, written in self._bind(form, options_of(cls))
             }
-            if len(self.errors) == before:
+            if len(self.errors.found) == before:
                 call = Call(names_of(cls)[0], options, form.span)
                 for choice in grid(each for each in options.values() if isinstance(each, Tune)):
                     instantiate(cls, call.settle(chooser(choice)))
@@ -62,7 +48,7 @@ class CallChecker:
 
     def value(self, written: Written, option: Option, label: str | None = None) -> Any:
         """The value, or None if it has errors. With a `label` it may be a tune."""
-        with self.collecting():
+        with self.errors.caught():
             if label and isinstance(written, Form) and written.name.text == "tune":
                 return self._tune(written, option, label)
             return read_value(written, option, self.folder)
@@ -86,7 +72,7 @@ class CallChecker:
     def _bind(self, form: Form, options: tuple[Option, ...]) -> list[tuple[Option, Written]]:
         """Pairs each written value with its option."""
         callee, by_name = form.name.text, {option.name: option for option in options}
-        before = len(self.errors)
+        before = len(self.errors.found)
         given: dict[str, Written] = {}
         named = False
         for position, argument in enumerate(form.arguments):
@@ -110,7 +96,7 @@ class CallChecker:
             else:
                 given[name.text] = value
         # A misspelt option is most likely the missing one.
-        if len(self.errors) == before:
+        if len(self.errors.found) == before:
             for option in options:
                 if option.required and option.name not in given:
                     words = type_in_words(option.annotation)

@@ -8,7 +8,7 @@ from tdl.errors import SpecError, suggest
 from tdl.language import syntax
 from tdl.language.calls import CallChecker
 from tdl.language.catalog import Catalog
-from tdl.language.diagnostics import SpecErrors, brief
+from tdl.language.diagnostics import ErrorList, SpecErrors, brief
 from tdl.language.parser import parse_text
 from tdl.language.queries import Name, Query
 from tdl.language.spec import Call, ColumnLine, Fact, FactFile, Spec, Term, Tune, Within
@@ -41,27 +41,25 @@ class Vocabulary:
 
 def check_spec(text: str, source: str, folder: Path, vocabulary: Vocabulary) -> Spec:
     """The spec that a text describes. Raises `SpecErrors` with everything that is wrong."""
-    try:
-        statements, errors = parse_statements(text, source)
-    except SpecError as error:
-        raise SpecErrors([error]) from None
-    checker = _SpecChecker(statements, folder, vocabulary)
-    checker.errors.extend(errors)
-    for statement in statements:
-        checker.add(statement)
-    if checker.errors:
-        raise SpecErrors(checker.errors)
+    errors = ErrorList()
+    with errors.caught():
+        statements = parse_statements(text, source, errors)
+        checker = _SpecChecker(statements, folder, vocabulary, errors)
+        for statement in statements:
+            checker.add(statement)
+    if errors.found:
+        raise SpecErrors(errors.found)
     return checker.spec(source)
 
 
 def check_call(text: str, source: str, folder: Path, catalog: Catalog) -> Call:
     """A call that stands alone, as a backend does on the command line."""
-    checker = CallChecker(folder)
-    with checker.collecting():
+    checker = CallChecker(folder, ErrorList())
+    with checker.errors.caught():
         form = parse_text(text, "call", source, builder=SpecBuilder, error=SpecError)
         if call := checker.call(form, catalog):
             return call
-    raise SpecErrors(checker.errors)
+    raise SpecErrors(checker.errors.found)
 
 
 def check_fact(fact: Fact, has_population: bool) -> None:
@@ -83,8 +81,10 @@ def check_fact(fact: Fact, has_population: bool) -> None:
 class _SpecChecker(CallChecker):
     """Gathers the parts of a spec, which are complete only if there is no error."""
 
-    def __init__(self, statements: list[Statement], folder: Path, vocabulary: Vocabulary) -> None:
-        super().__init__(folder)
+    def __init__(
+        self, statements: list[Statement], folder: Path, vocabulary: Vocabulary, errors: ErrorList
+    ) -> None:
+        super().__init__(folder, errors)
         self.vocabulary = vocabulary
         self.keywords = {statement.keyword.text for statement in statements}
         self.touchstone_names = dict.fromkeys(
@@ -185,7 +185,7 @@ class _SpecChecker(CallChecker):
         epsilon = self.value(written, _EPSILON, f"{query.text}.within") if written else 0.0
         fact = Fact(query, float(value.value), epsilon, cover(query.span, (written or value).span))
         self.facts.append(fact)
-        with self.collecting():
+        with self.errors.caught():
             check_fact(fact, "population" in self.keywords)
 
 

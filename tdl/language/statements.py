@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from tdl.errors import SpecError
-from tdl.language.limits import MOST_ERRORS
+from tdl.language.diagnostics import ErrorList
 from tdl.language.parser import check_length, parse_tokens
 from tdl.language.queries import Name
 from tdl.language.spec_builder import SpecBuilder
@@ -11,21 +11,17 @@ from tdl.language.syntax import Statement, Unreadable
 from tdl.language.tokens import CLOSING, OPENING, Lexeme, scan
 
 
-def parse_statements(text: str, source: str) -> tuple[list[Statement], list[SpecError]]:
-    """Each statement of a spec, and the syntax error of each one that is `Unreadable`."""
+def parse_statements(text: str, source: str, errors: ErrorList) -> list[Statement]:
+    """Each statement of a spec. One that is `Unreadable` adds its syntax error to `errors`."""
     check_length(text, source, SpecError)
     statements: list[Statement] = []
-    errors: list[SpecError] = []
     for tokens in _split(scan(text, source, one_line_strings=True)):
         try:
             statements.append(parse_tokens(tokens, "statement", SpecBuilder, SpecError))
         except SpecError as error:
-            errors.append(error)
+            errors.add(error)
             statements.append(_unreadable(*tokens[:2]))
-            if len(errors) > MOST_ERRORS:
-                # The unread lines may declare what the others use, so none can be checked.
-                return [], errors
-    return statements, errors
+    return statements
 
 
 def _unreadable(first: Lexeme, second: Lexeme) -> Unreadable:
