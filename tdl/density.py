@@ -4,11 +4,13 @@ import html
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 from os import PathLike
 from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tdl.arrays import Floats
 from tdl.errors import InputError, ModelFileError, QueryError, TdlWarning
@@ -29,10 +31,13 @@ _SAMPLE_CELLS = 2_000_000
 
 @dataclass(frozen=True)
 class Answer:
-    """`error` is 0 in closed form, and otherwise four standard errors of the integration."""
+    """`error` is 0 in closed form, and otherwise four standard errors of the integration.
+
+    A mean or a quantile of dates is a `date` or a `datetime`, and its error is in days.
+    """
 
     query: str
-    value: float
+    value: float | date
     method: str
     error: float
 
@@ -60,23 +65,29 @@ class Density:
         return self.view.mixture.weights.copy()
 
     @overload
-    def ask(self, queries: str) -> float: ...  # type: ignore[overload-overlap]
+    def ask(self, queries: str) -> float | date: ...  # type: ignore[overload-overlap]
     @overload
-    def ask(self, queries: Iterable[str]) -> Floats: ...
-    def ask(self, queries: str | Iterable[str]) -> float | Floats:
-        """The answer to one query, or an array of the answers to several."""
-        values = answer(self.view, self.about.population, _texts(queries))[0]
-        return float(values[0]) if isinstance(queries, str) else values
+    def ask(self, queries: Iterable[str]) -> NDArray[Any]: ...
+    def ask(self, queries: str | Iterable[str]) -> float | date | NDArray[Any]:
+        """The answer to one query, or an array of the answers to several.
+
+        A mean or a quantile of dates is a `date` or a `datetime`, and an array with one holds
+        objects.
+        """
+        found = answer(self.view, self.about.population, _texts(queries))
+        if isinstance(queries, str):
+            return found.shown()[0]
+        return np.array(found.shown(), object) if found.dated else found.values
 
     def answers(
         self, queries: str | Iterable[str], *, source: str = "<query>", lines: Sequence[int] = ()
     ) -> list[Answer]:
         """Each answer with its method and error. `source` and `lines` place any mistake."""
         texts = _texts(queries)
-        values, errors = answer(self.view, self.about.population, texts, lines, source)
+        found = answer(self.view, self.about.population, texts, lines, source)
         return [
             Answer(text, value, "numerical" if error else "exact", error)
-            for text, value, error in zip(texts, values.tolist(), errors.tolist(), strict=True)
+            for text, value, error in zip(texts, found.shown(), found.errors.tolist(), strict=True)
         ]
 
     def logpdf(self, rows: Any) -> Floats:
@@ -111,7 +122,8 @@ class Density:
         rng = np.random.default_rng(seed)
         normal.worth_compiling(count * len(self.view.mixture.columns) / 4)
         for part in blocks(count, _SAMPLE_CELLS // len(self.view.mixture.columns)):
-            yield within.sample(part.stop - part.start, rng).T[list(self.view.shown)].T
+            rows = _rounded(within.sample(part.stop - part.start, rng), self.view)
+            yield rows.T[list(self.view.shown)].T
 
     def marginal(self, columns: str | Iterable[str]) -> "Density":
         """The density of some of the columns, in the order given."""
@@ -206,6 +218,20 @@ def from_bytes(content: bytes, name: str = "the model") -> Density:
         return Density(mixture, about)
     except QueryError as error:
         raise ModelFileError(f"{name} has a condition that fails: {error.message}") from error
+
+
+def _rounded(rows: Floats, view: View) -> Floats:
+    """Sampled rows with their columns' decimals, unless that takes a row out of the condition."""
+    places = {p: c.decimals for p, c in enumerate(view.mixture.columns) if c.decimals is not None}
+    if not places:
+        return rows
+    rounded = rows.copy(order="K")
+    for position, decimals in places.items():
+        rounded[:, position] = np.round(rows[:, position], decimals) + 0.0
+    if view.condition != formulas.ALWAYS:
+        lost = formulas.holds(view.condition, rows) & ~formulas.holds(view.condition, rounded)
+        rounded[lost] = rows[lost]
+    return rounded
 
 
 def _given(view: View, event: str) -> View:

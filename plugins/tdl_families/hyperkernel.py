@@ -8,7 +8,6 @@ import numpy as np
 
 from tdl.api import (
     Basis,
-    Column,
     Family,
     Floats,
     SpecError,
@@ -93,7 +92,7 @@ def _plain(table: Table) -> Table:
                 raise SpecError(
                     f"hyperkernel cannot model {column.name!r}, which {fault}", hint=hint
                 )
-    return replace(table, columns=tuple(Column(column.name) for column in table.columns))
+    return replace(table, columns=tuple(column.plain() for column in table.columns))
 
 
 def _candidates(

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 
 from tdl.api import Basis, Family, Table, Task, option
 from tdl_families.bandwidth import choose
-from tdl_families.row_kernels import RowKernels, sampling_notes
+from tdl_families.row_kernels import MOST_LEVELS, RowKernels, sampling_notes
 
 BANDWIDTH = "The kernels' width; `auto` is by leave-one-out likelihood."
 STANDARDIZE = "Whether widths are in standard deviations, not the table's units."
@@ -18,6 +18,7 @@ class Kde(Family):
 
     name: ClassVar[str] = "kde"
     normed: ClassVar[bool] = True
+    most_levels: ClassVar[int] = MOST_LEVELS
     bandwidth: float | Literal["auto"] = option("auto", doc=BANDWIDTH, least=1e-100, most=1e100)
     standardize: bool = option(True, doc=STANDARDIZE)
 

@@ -26,6 +26,8 @@ from tdl.api import (
 from tdl_families.gaussian_kernel import flushed_exp, log_kernel_among
 from tdl_families.row_labels import labels, representatives
 
+# Each level has a kernel with a mass for every level, so the cost is their square.
+MOST_LEVELS = 1000
 # A step under this share of the column's scale is rounding, not structure.
 _FINE_STEP = 1 / 30
 # Kernels this many widths apart do not overlap in float64.

@@ -10,7 +10,7 @@ import numpy as np
 from tdl.api import Basis, Family, Table, Task, option, sample_rows
 from tdl_families.bandwidth import choose, scott
 from tdl_families.kde import BANDWIDTH, STANDARDIZE
-from tdl_families.row_kernels import RowKernels, sampling_notes
+from tdl_families.row_kernels import MOST_LEVELS, RowKernels, sampling_notes
 
 MOST_CENTRES = 100_000
 # The automatic width shrinks as centres are added, so more would cost much time for no accuracy.
@@ -29,6 +29,7 @@ class SvMixture(Family):
     name: ClassVar[str] = "sv_mixture"
     broad: ClassVar[bool] = True
     normed: ClassVar[bool] = True
+    most_levels: ClassVar[int] = MOST_LEVELS
     bandwidth: float | Literal["auto"] = option("auto", doc=BANDWIDTH, least=1e-100, most=1e100)
     nu: float | None = option(None, doc="Caps each weight at 1 / (nu rows).", above=0, most=1)
     standardize: bool = option(True, doc=STANDARDIZE)

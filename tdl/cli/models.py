@@ -3,6 +3,7 @@
 import io
 import sys
 from dataclasses import asdict
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -36,10 +37,18 @@ def ask(model: Path, queries: tuple[str, ...], file: str | None, as_json: bool) 
         numbers, texts = zip(*lines, strict=True)
         answers += density.answers(texts, source="<stdin>" if file == "-" else file, lines=numbers)
     if as_json:
-        say_json([asdict(answer) for answer in answers])
+        say_json([asdict(answer) | {"value": _in_json(answer.value)} for answer in answers])
     elif answers:
-        # The last two digits of a float64 are rounding noise.
-        say("\n".join(f"{answer.value + 0.0:.15g}" for answer in answers))
+        say("\n".join(_written(answer.value) for answer in answers))
+
+
+def _in_json(value: float | date) -> float | str:
+    return value.isoformat() if isinstance(value, date) else value
+
+
+def _written(value: float | date) -> str:
+    # The last two digits of a float64 are rounding noise.
+    return value.isoformat() if isinstance(value, date) else f"{value + 0.0:.15g}"
 
 
 def _query_lines(file: str) -> list[tuple[int, str]]:

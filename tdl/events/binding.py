@@ -5,6 +5,8 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
+from operator import ge, gt, le, lt
 
 import numpy as np
 
@@ -13,9 +15,23 @@ from tdl.errors import QueryError, Span, suggest
 from tdl.events import formulas
 from tdl.events.formulas import Below, Formula, Gap, InRange, InSet
 from tdl.language import queries
-from tdl.language.queries import Among, And, Comparison, Event, IsMissing, Linear, Name, Not, Or
+from tdl.language.queries import (
+    Among,
+    And,
+    Comparison,
+    Event,
+    IsMissing,
+    Linear,
+    Name,
+    Not,
+    Numeral,
+    Or,
+    exact,
+)
+from tdl.language.quoting import quote_name
 from tdl.schema.columns import Column
 from tdl.schema.labels import meaning, spell, tidy
+from tdl.schema.names import find_name, matching_names
 
 FLIPPED: dict[str, queries.Operator] = {
     "<": ">",
@@ -25,6 +41,7 @@ FLIPPED: dict[str, queries.Operator] = {
     "=": "=",
     "!=": "!=",
 }
+_ORDERS = {"<": lt, "<=": le, ">": gt, ">=": ge}
 # Decimal numbers that should be equal differ by a few units in the last place.
 _ROUNDING = 2e-15
 _LARGEST = 1e300
@@ -33,11 +50,15 @@ MOST_TESTS = 5000
 
 @dataclass(frozen=True)
 class Form:
-    """coefficients . x + constant, over the columns at `positions`."""
+    """coefficients . x + constant, over the columns at `positions`.
+
+    If its value is a date or a time, `dated` is a column that can parse and format it.
+    """
 
     positions: tuple[int, ...]
     coefficients: tuple[float, ...]
     constant: float
+    dated: Column | None = None
 
     def present(self, columns: Sequence[Column]) -> Formula:
         return formulas.every(*(InRange(p) for p in self.positions if columns[p].gaps))
@@ -61,8 +82,7 @@ def range_ends(column: Column, operator: str, values: Floats) -> tuple[Floats, F
         slack = _ROUNDING * (np.abs(point) + abs(column.origin)) + 1e-11 * column.step
         beyond = np.where(np.abs(values - point) <= slack, 0, np.sign(values - point))
         # Halfway past the last grid point that is under the value, and that is not over it.
-        under = column.origin + (nearest + (beyond > 0) - 0.5) * column.step
-        over = column.origin + (nearest + (beyond >= 0) - 0.5) * column.step
+        under, over = column.cut(nearest - (beyond <= 0)), column.cut(nearest - (beyond < 0))
     endless = np.full(len(values), math.inf)
     if operator == "<":
         return -endless, np.nextafter(under, -math.inf)
@@ -78,28 +98,27 @@ class Binder:
         self.columns = columns
         positions = range(len(columns)) if shown is None else shown
         self.positions = {columns[position].name: position for position in positions}
+        self._names = list(self.positions)
 
     def find(self, name: str) -> int | None:
         """A column by its name, in any letter case if that is unambiguous."""
         if name in self.positions:
             return self.positions[name]
-        folded = name.strip().casefold()
-        alike = [p for own, p in self.positions.items() if own.casefold() == folded]
-        return alike[0] if len(alike) == 1 else None
+        alike = matching_names(name, self._names)
+        return self.positions[self._names[alike[0]]] if len(alike) == 1 else None
 
     def position(self, name: str, span: Span | None = None) -> int:
-        if (position := self.find(name)) is None:
-            raise QueryError(
-                f"the model has no column {name!r}", span, suggest(name, self.positions)
-            )
-        return position
+        """`find`, with an error if there is no such column."""
+        if name not in self.positions:
+            name = self._names[find_name(name, self._names, "the model", span, QueryError)]
+        return self.positions[name]
 
     def event(self, event: Event) -> Formula:
-        formula = self._event(event)
-        if sum(1 for _ in formulas.tests(formula)) > MOST_TESTS:
+        """The event as a formula over the columns' positions."""
+        if _comparisons(event) > MOST_TESTS:
             hint = "an `in` list counts as one, however long it is"
             raise QueryError(f"an event may have at most {MOST_TESTS:,} comparisons", hint=hint)
-        return formula
+        return self._event(event)
 
     def _event(self, event: Event) -> Formula:
         match event:
@@ -116,17 +135,24 @@ class Binder:
         return self._comparison(event)
 
     def form(self, linear: Linear, minus: Linear | None = None) -> Form:
-        terms = [*linear.terms, *((-c, name) for c, name in (minus.terms if minus else ()))]
+        """A linear expression or, for a comparison, the difference of its two sides."""
+        sides = [(1, linear), *([(-1, minus)] if minus else [])]
         sums: dict[int, float] = {}
-        for coefficient, name in terms:
+        for coefficient, name in ((s * c, name) for s, side in sides for c, name in side.terms):
             position = self.position(name.text, name.span)
             if not self.columns[position].numeric:
                 hint = "compare a category with =, != or in"
                 raise QueryError(f"{name.text!r} is a category, not a number", name.span, hint)
             sums[position] = sums.get(position, 0.0) + coefficient
         positions = tuple(sorted(sums))
+        terms = [(sums[position], self.columns[position]) for position in positions]
         constant = linear.constant - (minus.constant if minus else 0.0)
-        return Form(positions, tuple(sums[position] for position in positions), constant)
+        if any(column.offset for _, column in terms):
+            written = sum(sign * exact(side.constant) for sign, side in sides)
+            constant = _bounded(written + sum(exact(c) * column.offset for c, column in terms))
+        quoted = [(sign * c, text) for sign, side in sides for c, text in side.quoted]
+        days, dated = _calendar(terms, quoted, (minus or linear).span, compared=minus is not None)
+        return Form(positions, tuple(c for c, _ in terms), constant + days, dated)
 
     def compare(self, form: Form, operator: queries.Operator, value: float = 0.0) -> Formula:
         """The event `form operator value`, which is false where a column is missing."""
@@ -147,7 +173,7 @@ class Binder:
             return formulas.every(InRange(position, low, high), *idle)
         positions, coefficients = zip(*pairs, strict=True)
         # Sums of steps or atoms can land on the limit, and rounding must not decide their side.
-        if lattice := _lattice([self.columns[p] for p in positions], coefficients):
+        if lattice := _lattice([_even(self.columns[p]) for p in positions], coefficients):
             low, high = (float(end[0]) for end in range_ends(lattice, operator, np.array([limit])))
         else:
             slack = max(4 * _ROUNDING * abs(limit), 1e-300) * (1 if "=" in operator else -1)
@@ -159,16 +185,24 @@ class Binder:
 
     def _comparison(self, comparison: Comparison) -> Formula:
         left, operator, right = comparison.left, comparison.operator, comparison.right
-        for one, other in ((left, right), (right, left)) if operator in ("=", "!=") else ():
-            name, label = _lone_name(one), _lone_name(other)
+        for one, other, facing in ((left, right, operator), (right, left, FLIPPED[operator])):
+            name, label = one.lone_name, other.lone_name
             position = self.find(name.text) if name else None
-            if position is None or self.columns[position].numeric or (other.terms and not label):
+            if position is None or self.columns[position].numeric:
+                continue
+            column, text = self.columns[position], label or other.lone_text
+            if (other.terms or other.quoted) and not text:
                 continue
             second = self.find(label.text) if label else None
-            if label and second is not None and self.columns[position].code(label.text) is None:
+            if label and second is not None and column.code(label.text) is None:
+                if operator not in ("=", "!="):
+                    break
                 return self._same_level(position, second, operator == "!=", label)
-            value = label.text if label else other.constant
-            return self._among(position, (value,), operator == "!=", other.span)
+            value = text.text if text else other.constant
+            if operator in ("=", "!="):
+                return self._among(position, (value,), operator == "!=", other.span)
+            if column.ordered:
+                return InSet(position, _in_order(column, facing, value, other.span))
         return self.compare(self.form(left, right), operator)
 
     def _among(
@@ -190,6 +224,9 @@ class Binder:
         other = self.columns[second]
         if other.numeric:
             raise QueryError(f"{name.text!r} is a number, not a category", name.span)
+        if len(self.columns[first].levels) > MOST_TESTS:
+            message = f"columns of more than {MOST_TESTS:,} levels cannot be compared"
+            raise QueryError(message, name.span)
         ways = []
         for code, level in enumerate(self.columns[first].named_levels):
             shared = [level] if other.pooled or other.code(level) is not None else []
@@ -216,26 +253,93 @@ def _lattice(columns: Sequence[Column], coefficients: Sequence[float]) -> Column
     return Column("", step=min(strides) / round(min(strides) / step), origin=origin)
 
 
-def _lone_name(linear: Linear) -> Name | None:
-    lone = len(linear.terms) == 1 and linear.terms[0][0] == 1 and linear.constant == 0
-    return linear.terms[0][1] if lone else None
+def _even(column: Column) -> Column:
+    """A column on whose even grid this one's values lie."""
+    return Column(column.name, step=1.0) if column.months else column
+
+
+def _comparisons(event: Event) -> int:
+    if isinstance(event, And | Or):
+        return sum(map(_comparisons, event.events))
+    return _comparisons(event.event) if isinstance(event, Not) else 1
+
+
+def _bounded(number: Fraction | int) -> float:
+    return float(min(max(number, -_LARGEST), _LARGEST))
+
+
+def _calendar(
+    terms: Sequence[tuple[float, Column]],
+    quoted: Sequence[tuple[float, Name]],
+    span: Span,
+    compared: bool,
+) -> tuple[float, Column | None]:
+    """The days that an expression's quoted dates add to it, and a column to show it if a date.
+
+    Dates must cancel to a number of days or, outside a comparison, add up to one date.
+    """
+    dated = [(c, column) for c, column in terms if column.dated]
+    if not dated:
+        if quoted:
+            raise QueryError(
+                "text in quotes is a category or a date, but is set against numbers here",
+                quoted[0][1].span,
+                "write a number without quotes, and a column's name bare or in `backticks`",
+            )
+        return 0.0, None
+    column = max((column for _, column in dated), key=lambda column: column.kind == "datetime")
+    for _, other in dated:
+        if bool(other.zone) != bool(column.zone):
+            message = f"only one of {column.name!r} and {other.name!r} has a time zone"
+            raise QueryError(message, span, 'give both one, as in: column at: datetime(zone="UTC")')
+    days = sum(c * _number(text.text, column, text.span) for c, text in quoted)
+    balance = sum(c for c, _ in (*dated, *quoted))
+    if abs(balance) <= 1e-9 * max(abs(c) for c, _ in dated):
+        return days, None
+    if compared or not math.isclose(balance, 1):
+        raise _not_a_date(column, span)
+    return days, column
+
+
+def _not_a_date(column: Column, span: Span) -> QueryError:
+    name = quote_name(column.name)
+    return QueryError(
+        f"{column.name!r} holds dates, and is used here as a number",
+        span,
+        f'quote a date, as in {name} >= "2024-12-31"; a difference of two dates is in days',
+    )
+
+
+def _written(value: queries.Value) -> str:
+    return value.text if isinstance(value, Numeral) else spell(value)
 
 
 def _code(label: queries.Value, column: Column, span: Span) -> int:
     """A label's level or, if the column may have pooled it, a code of its own beyond the levels."""
-    if (code := column.code(label)) is not None:
+    text = _written(label)
+    if (code := column.code(text)) is not None:
         return code
     if not column.pooled:
-        hint = suggest(spell(label), map(spell, column.levels))
-        raise QueryError(f"{column.name!r} has no category {spell(label)!r}", span, hint)
-    text = spell(meaning(tidy(spell(label)))).encode(errors="replace")
-    return len(column.levels) + int.from_bytes(hashlib.blake2b(text, digest_size=6).digest())
+        hint = suggest(text, map(spell, column.levels))
+        raise QueryError(f"{column.name!r} has no category {text!r}", span, hint)
+    key = spell(meaning(tidy(text))).encode(errors="replace")
+    return len(column.levels) + int.from_bytes(hashlib.blake2b(key, digest_size=6).digest())
+
+
+def _in_order(column: Column, operator: str, label: queries.Value, span: Span) -> frozenset[int]:
+    """The levels of an ordered category that are `operator` a label."""
+    compare, number = _ORDERS[operator], meaning(_written(label))
+    numbers = [level for level in column.levels if not isinstance(level, str)]
+    if not isinstance(number, str) and sorted(numbers) == list(column.levels):
+        return frozenset(code for code, level in enumerate(numbers) if compare(level, number))
+    place = _code(label, column, span)
+    return frozenset(code for code in range(len(column.levels)) if compare(code, place))
 
 
 def _number(value: queries.Value, column: Column, span: Span) -> float:
+    if column.dated and not isinstance(value, str):
+        raise _not_a_date(column, span)
     try:
-        if math.isfinite(number := float(value)):
-            return number
-    except ValueError:
-        pass
-    raise QueryError(f"{column.name!r} holds numbers, and {value!r} is not one", span)
+        return column.parse(str(int(value)) if isinstance(value, bool) else _written(value))
+    except ValueError as error:
+        raise QueryError(str(error), span) from None

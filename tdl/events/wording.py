@@ -3,8 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
 from tdl.arrays import Floats
 from tdl.language.quoting import quote_name, quote_value
 from tdl.model.clauses import Choices, Clauses
@@ -18,8 +16,14 @@ def box(clauses: Mapping[int, Clauses], columns: Sequence[Column]) -> str:
 
 def halfspace(columns: Sequence[Column], direction: Floats, threshold: float) -> str:
     pairs = zip(direction, columns, strict=True)
-    terms = " ".join(f"{'+-'[int(c < 0)]} {abs(c):.15g} * {quote_name(x.name)}" for c, x in pairs)
+    terms = " ".join(f"{'+-'[int(c < 0)]} {abs(c):.15g} * {_held(x)}" for c, x in pairs)
     return f"{'-' if terms[0] == '-' else ''}{terms[2:]} <= {threshold:.15g}"
+
+
+def _held(column: Column) -> str:
+    """The number as which a column is held: for a date, its days since 1970."""
+    name = quote_name(column.name)
+    return f"({name} - {column.literal(0.0)})" if column.dated or column.offset else name
 
 
 def _clause(clause: Clauses, column: Column) -> str:
@@ -34,21 +38,17 @@ def _clause(clause: Clauses, column: Column) -> str:
                 f"{name} in ({', '.join(levels)})" if levels[1:] else f"{name} = {levels[0]}"
             )
     elif clause.low[0] <= clause.high[0]:
-        low, high = clause.low[:1], clause.high[:1]
-        if column.step:
-            low, high = np.ceil(column.steps(low)), np.floor(column.steps(high))
-            low, high = column.grid(low), column.grid(high)
-        ways.append(_range(name, float(low[0]), float(high[0])))
+        low, high = column.values_within(clause.low[0], clause.high[0])
+        ways.append(_range(column, float(low), float(high)))
     return ways[0] if len(ways) == 1 else f"({' or '.join(ways)})"
 
 
-def _range(name: str, low: float, high: float) -> str:
+def _range(column: Column, low: float, high: float) -> str:
+    name, written = quote_name(column.name), column.literal
     if low == high:
-        return f"{name} = {low:.15g}"
+        return f"{name} = {written(low)}"
     if math.isinf(low):
-        return f"{name} is not missing" if math.isinf(high) else f"{name} <= {high:.15g}"
-    return (
-        f"{name} >= {low:.15g}"
-        if math.isinf(high)
-        else f"{name} between {low:.15g} and {high:.15g}"
-    )
+        return f"{name} is not missing" if math.isinf(high) else f"{name} <= {written(high)}"
+    if math.isinf(high):
+        return f"{name} >= {written(low)}"
+    return f"{name} between {written(low)} and {written(high)}"

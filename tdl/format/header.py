@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from tdl.format.packing import Unpacker, require
 from tdl.model.categorical import Categorical
 from tdl.model.components import Factor
 from tdl.model.warp import Warp
-from tdl.schema.columns import Column
+from tdl.schema.columns import Column, Kind
+from tdl.schema.dates import MEAN_MONTH, time_zone
 
 # Knots that are whole in some such unit are saved as differences, which are short.
 SCORE_UNITS = 4096
@@ -87,8 +88,18 @@ def _column(entry: Mapping[str, Any]) -> Column:
         gaps=bool(entry.get("gaps")),
         pooled=int(entry.get("pooled", 0)),
         ordered=bool(entry.get("ordered")),
+        zone=str(entry.get("zone", "")),
+        months=int(entry.get("months", 0)),
+        offset=int(entry.get("offset", 0)),
+        decimals=int(entry["decimals"]) if "decimals" in entry else None,
     )
-    require(column.kind in ("real", "integer", "category"), "a column's kind is unknown")
+    require(column.kind in get_args(Kind), "a column's kind is unknown")
+    if column.zone:
+        time_zone(column.zone)
+    monthly = column.kind == "date" and math.isclose(column.step, column.months * MEAN_MONTH)
+    require(monthly or not column.months, "a column's months are not its step")
+    require(abs(column.offset) < 2**128, "a column's offset is too large")
+    require(0 <= (column.decimals or 0) <= 15, "a column's decimals are wrong")
     require(all(isinstance(x, str | int | float) for x in column.levels), "a level is no value")
     require(0 <= column.pooled <= 2**53 * bool(column.levels), "a column's pool is wrong")
     bounded = column.low <= column.high and column.low < _LARGEST and column.high > -_LARGEST

@@ -65,6 +65,8 @@ def check_call(text: str, source: str, folder: Path, catalog: Catalog) -> Call:
 def check_fact(fact: Fact, has_population: bool) -> None:
     """Refuses a fact that no density could have, whether it is from a line or from a file."""
     kind = fact.query.kind
+    if fact.date is not None and kind in ("P", "count"):
+        raise SpecError(f"{kind} is a number, not {brief(fact.date)}", fact.span)
     if kind == "P" and not 0 <= fact.value <= 1:
         hint = f"for {fact.value:g}%, write {fact.value / 100:g}" if 1 < fact.value <= 100 else None
         raise SpecError(f"a probability is from 0 to 1, not {fact.value:g}", fact.span, hint)
@@ -147,7 +149,11 @@ class _SpecChecker(CallChecker):
                 self.constraints.append(Within(name.text, epsilon, span))
             case syntax.FactStatement(query=query, value=value, epsilon=tolerance):
                 self._fact(query, value, tolerance)
-            case syntax.FactFileStatement(path=path):
+            case syntax.FactFileStatement(source=Form() as form):
+                if call := self.call(form, self.vocabulary.sources):
+                    options = {key: own for key, own in call.options.items() if key != "path"}
+                    self.fact_files.append(FactFile(call.options["path"], form.span, options))
+            case syntax.FactFileStatement(source=path):
                 self.fact_files.append(FactFile(self.value(path, _FACT_FILE), path.span))
             case syntax.SettingStatement(value=value):
                 self.singles[keyword.text] = self.value(value, _SETTINGS[keyword.text])
@@ -181,9 +187,10 @@ class _SpecChecker(CallChecker):
                 self._refer(Name(touchstone, (subject or form).span))
             self.objective.append(Term(coefficient, call))
 
-    def _fact(self, query: Query, value: syntax.Number, written: Written | None) -> None:
+    def _fact(self, query: Query, value: syntax.Number | Text, written: Written | None) -> None:
         epsilon = self.value(written, _EPSILON, f"{query.text}.within") if written else 0.0
-        fact = Fact(query, float(value.value), epsilon, cover(query.span, (written or value).span))
+        number, date = (0.0, value.text) if isinstance(value, Text) else (float(value.value), None)
+        fact = Fact(query, number, epsilon, cover(query.span, (written or value).span), date)
         self.facts.append(fact)
         with self.errors.caught():
             check_fact(fact, "population" in self.keywords)

@@ -17,9 +17,12 @@ Outcome = TypeVar("Outcome")
 _PHRASES = (
     ("an event such as x > 1", {"not", "(", "+", "-", "NUMBER", "STRING", "WORD", "BACKTICKED"}),
     ("a value", {"[", "+", "-", "NUMBER", "STRING", "WORD", "BACKTICKED"}),
-    ("a column, a number or a category", {"(", "+", "-", "NUMBER", "STRING", "WORD", "BACKTICKED"}),
+    (
+        "a column, a number or text in quotes",
+        {"(", "+", "-", "NUMBER", "STRING", "WORD", "BACKTICKED"},
+    ),
     ("a category or a number", {"+", "-", "NUMBER", "STRING", "WORD", "BACKTICKED"}),
-    ("a column or a number", {"(", "+", "-", "NUMBER", "WORD", "BACKTICKED"}),
+    ("a number or a date in quotes", {"+", "-", "NUMBER", "STRING"}),
     ("a comparison such as '<='", {"COMPARISON", "=", "not"}),
     ("", {"COMPARISON", "="}),
     ("", {"+", "-", "*", "/"}),

@@ -1,12 +1,33 @@
 """The syntax tree of events and queries. Names are not yet matched to any table."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from fractions import Fraction
+from typing import Literal, TypeAlias, cast
 
 from tdl.errors import Span
 
 Operator: TypeAlias = Literal["<", "<=", ">", ">=", "=", "!="]
 Value: TypeAlias = float | str | bool
+
+
+class Numeral(float):
+    """A number with its `text`, which tells the label 1.10 from 1.1 and keeps every digit."""
+
+    text: str
+
+    def __new__(cls, text: str) -> "Numeral":
+        numeral = super().__new__(cls, text)
+        numeral.text = text
+        return numeral
+
+    def __reduce__(self) -> tuple[type["Numeral"], tuple[str]]:
+        return Numeral, (self.text,)
+
+
+def exact(number: float) -> Fraction:
+    """A number without the rounding of a float, if it was written as a whole one."""
+    whole = isinstance(number, Numeral) and number.text.lstrip("+-").isdigit()
+    return Fraction(int(cast(Numeral, number).text) if whole else number)
 
 
 @dataclass(frozen=True)
@@ -19,11 +40,28 @@ class Name:
 
 @dataclass(frozen=True)
 class Linear:
-    """The sum of coefficient * column over `terms`, plus `constant`."""
+    """The sum of coefficient * column over `terms`, plus `constant`.
+
+    `quoted` terms hold text in place of a column: a date, or alone on a side, a category.
+    """
 
     terms: tuple[tuple[float, Name], ...]
     constant: float
     span: Span
+    quoted: tuple[tuple[float, Name], ...] = ()
+
+    @property
+    def lone_name(self) -> Name | None:
+        """The name, if this is nothing else."""
+        return None if self.quoted else self._lone(self.terms)
+
+    @property
+    def lone_text(self) -> Name | None:
+        """The quoted text, if this is nothing else."""
+        return None if self.terms else self._lone(self.quoted)
+
+    def _lone(self, terms: tuple[tuple[float, Name], ...]) -> Name | None:
+        return terms[0][1] if len(terms) == 1 and terms[0][0] == 1 and not self.constant else None
 
 
 @dataclass(frozen=True)

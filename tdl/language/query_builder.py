@@ -17,16 +17,19 @@ from tdl.language.queries import (
     Linear,
     Name,
     Not,
+    Numeral,
     Operator,
     Or,
     Query,
     Value,
+    exact,
 )
 from tdl.language.quoting import BOOLEANS, quote_name, unquote
 from tdl.language.syntax import Number, Text
 from tdl.language.tokens import Lexeme, Mistake, cover, number_of
 
-Side = Linear | Lexeme
+# Beyond this, a float no longer holds every whole number.
+_EXACT = 2**53
 
 
 @v_args(inline=True)
@@ -45,7 +48,11 @@ class QueryBuilder(Transformer[Lexeme, Any]):
         return Number(value, f"{sign or ''}{token}", cover((sign or token).span, token.span))
 
     def constant(self, token: Lexeme) -> Linear:
-        return Linear((), float(number_of(token)), token.span)
+        number_of(token)
+        return Linear((), Numeral(str(token)), token.span)
+
+    def quoted(self, token: Lexeme) -> Linear:
+        return Linear((), 0.0, token.span, ((1.0, Name(unquote(token), token.span)),))
 
     def variable(self, name: Name) -> Linear:
         return Linear(((1.0, name),), 0.0, name.span)
@@ -56,15 +63,19 @@ class QueryBuilder(Transformer[Lexeme, Any]):
     def signed(self, *parts: Any) -> Linear:
         *signs, operand = parts
         factor = (-1.0) ** signs.count("-")
-        return _combine([(factor, operand)], cover(signs[0].span, operand.span))
+        span = cover(signs[0].span, operand.span)
+        if len(signs) == 1 and _is_numeral(operand) and operand.constant.text[0] not in "+-":
+            return Linear((), Numeral(signs[0] + operand.constant.text), span)
+        return _combine([(factor, operand)], span)
 
     def product(self, *parts: Any) -> Linear:
         span = cover(parts[0].span, parts[-1].span)
         factor, variable = 1.0, Linear((), 1.0, span)
         for operator, operand in zip(("*", *parts[1::2]), parts[::2], strict=True):
-            if operand.terms and (variable.terms or operator == "/"):
+            varies = operand.terms or operand.quoted
+            if varies and (variable.terms or variable.quoted or operator == "/"):
                 raise Mistake("a column can be multiplied or divided only by a number", span)
-            if operand.terms:
+            if varies:
                 variable = operand
             elif operator == "*":
                 factor *= operand.constant
@@ -83,7 +94,13 @@ class QueryBuilder(Transformer[Lexeme, Any]):
         return links[0] if len(links) == 1 else And(links)
 
     def between(
-        self, side: Side, negated: Lexeme | None, _between: str, low: Side, _and: str, high: Side
+        self,
+        side: Linear,
+        negated: Lexeme | None,
+        _between: str,
+        low: Linear,
+        _and: str,
+        high: Linear,
     ) -> Event:
         # Like `not in`, `not between` is a comparison, so a missing value fails it.
         if negated:
@@ -95,7 +112,7 @@ class QueryBuilder(Transformer[Lexeme, Any]):
 
     def among(
         self,
-        side: Side,
+        side: Linear,
         negated: Lexeme | None,
         _in: str,
         _opening: str,
@@ -104,7 +121,7 @@ class QueryBuilder(Transformer[Lexeme, Any]):
     ) -> Among:
         return Among(_column(side, "'in'"), labels, bool(negated), cover(side.span, closing.span))
 
-    def missing(self, side: Side, _is: str, negated: Lexeme | None, _missing: str) -> Event:
+    def missing(self, side: Linear, _is: str, negated: Lexeme | None, _missing: str) -> Event:
         event = IsMissing(_column(side, "'is missing'"))
         return Not(event) if negated else event
 
@@ -127,7 +144,8 @@ class QueryBuilder(Transformer[Lexeme, Any]):
         closing: Lexeme,
     ) -> Query:
         if isinstance(subject, Linear) and not subject.terms:
-            raise Mistake(f"{kind} needs a column", subject.span)
+            hint = "a name with spaces or signs goes in backticks, as `unit price`"
+            raise Mistake(f"{kind} needs a column", subject.span, hint if subject.quoted else None)
         text = kind.document[kind.offset : closing.offset + 1]
         span = cover(kind.span, closing.span)
         return Query(cast(Any, str(kind)), subject, None, condition, text, span)
@@ -154,14 +172,20 @@ class QueryBuilder(Transformer[Lexeme, Any]):
 
 def _combine(parts: Iterable[tuple[float, Linear]], span: Span) -> Linear:
     """The sum of factor * form over `parts`."""
-    terms: list[tuple[float, Name]] = []
-    constant = 0.0
-    for factor, form in parts:
-        terms.extend((factor * coefficient, name) for coefficient, name in form.terms)
-        constant += factor * form.constant
-    if not math.isfinite(abs(constant) + sum(abs(coefficient) for coefficient, _ in terms)):
+    parts = list(parts)
+    terms = tuple((factor * c, name) for factor, form in parts for c, name in form.terms)
+    quoted = tuple((factor * c, text) for factor, form in parts for c, text in form.quoted)
+    constant = sum((factor * form.constant for factor, form in parts), 0.0)
+    if not math.isfinite(abs(constant) + sum(abs(c) for c, _ in (*terms, *quoted))):
         raise Mistake("this comes to a number that is too large", span, "the largest is 1.79e308")
-    return Linear(tuple(terms), constant, span)
+    if any(_EXACT <= abs(form.constant) < 1e30 for _, form in parts) and abs(constant) < 1e30:
+        total = sum(exact(factor) * exact(form.constant) for factor, form in parts)
+        constant = Numeral(str(total)) if total.denominator == 1 else float(total)
+    return Linear(terms, constant, span, quoted)
+
+
+def _is_numeral(linear: Linear) -> bool:
+    return isinstance(linear.constant, Numeral) and not linear.terms and not linear.quoted
 
 
 def _flatten(events: Iterable[Event], join: type[And] | type[Or]) -> tuple[Event, ...]:
@@ -171,55 +195,35 @@ def _flatten(events: Iterable[Event], join: type[And] | type[Or]) -> tuple[Event
     )
 
 
-def _compare(left: Side, operator: str, right: Side) -> Event:
+def _compare(left: Linear, operator: str, right: Linear) -> Event:
     span = cover(left.span, right.span)
     operator = "=" if operator == "==" else str(operator)
     if operator in ("=", "!="):
         for side, other in ((left, right), (right, left)):
-            if (label := _literal(other)) is not None and (column := _lone(side)):
+            if (label := _literal(other)) is not None and (column := side.lone_name):
                 return Among(column, (label,), operator == "!=", span)
-    if isinstance(left, Lexeme):
-        raise _misplaced(left)
-    if isinstance(right, Lexeme):
-        raise _misplaced(right)
     if not (left.terms or right.terms):
         raise Mistake("this comparison names no column", span)
     return Comparison(left, cast(Operator, operator), right, span)
 
 
-def _misplaced(string: Lexeme) -> Mistake:
-    return Mistake(
-        "text in quotes is a category, which is compared with one column by '=', '!=' or 'in'",
-        string.span,
-        "write a number without quotes, and a column's name bare or in `backticks`",
-    )
-
-
 def _label(label: Number | Text) -> Value:
     if isinstance(label, Number):
-        return float(label.value)
+        return Numeral(label.text)
     return BOOLEANS.get(label.text, label.text) if label.bare else label.text
 
 
-def _literal(side: Side) -> str | bool | None:
+def _literal(side: Linear) -> str | bool | None:
     """The string or boolean that a side of a comparison spells, if it does."""
-    if isinstance(side, Lexeme):
-        return unquote(side)
-    name = _lone(side)
+    if text := side.lone_text:
+        return text.text
+    name = side.lone_name
     is_bare = name is not None and name.span.length == len(name.text)
     return BOOLEANS.get(name.text) if name and is_bare else None
 
 
-def _lone(side: Side) -> Name | None:
-    """The column, if a side is just one."""
-    if isinstance(side, Linear) and len(side.terms) == 1 and not side.constant:
-        coefficient, name = side.terms[0]
-        return name if coefficient == 1 else None
-    return None
-
-
-def _column(side: Side, test: str) -> Name:
-    if name := _lone(side):
+def _column(side: Linear, test: str) -> Name:
+    if name := side.lone_name:
         return name
-    hint = f"write {quote_name(unquote(side))}" if isinstance(side, Lexeme) else None
+    hint = f"write {quote_name(text.text)}" if (text := side.lone_text) else None
     raise Mistake(f"{test} needs one column on its left", side.span, hint)

@@ -70,20 +70,25 @@ class Within:
 
 @dataclass(frozen=True)
 class Fact:
-    """`known query = value within epsilon`; epsilon is 0 when none is written."""
+    """`known query = value within epsilon`; epsilon is 0 when none is written.
+
+    A value in quotes is the `date`, which becomes a number once its column is known.
+    """
 
     query: Query
     value: float
     epsilon: float | Tune
     span: Span
+    date: str | None = None
 
 
 @dataclass(frozen=True)
 class FactFile:
-    """`known "file"`."""
+    """`known "file"`, or `known table("file", ...)` with the `options` that say how to read it."""
 
     path: Path
     span: Span
+    options: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

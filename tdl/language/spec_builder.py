@@ -74,14 +74,26 @@ class SpecBuilder(QueryBuilder):
         keyword: Lexeme,
         query: Query,
         _equals: str,
-        value: Number,
+        value: Number | Lexeme,
         _within: str | None,
         epsilon: Written | None,
     ) -> Statement:
-        return syntax.FactStatement(self.name(keyword), query, value, epsilon)
+        written = value if isinstance(value, Number) else self.text(value)
+        return syntax.FactStatement(self.name(keyword), query, written, epsilon)
 
     def fact_file(self, keyword: Lexeme, path: Lexeme) -> Statement:
         return syntax.FactFileStatement(self.name(keyword), self.text(path))
+
+    def fact_table(
+        self,
+        keyword: Lexeme,
+        name: Lexeme,
+        opening: str,
+        arguments: tuple[Argument, ...],
+        closing: Lexeme,
+    ) -> Statement:
+        form = self.call(name, opening, arguments, closing)
+        return syntax.FactFileStatement(self.name(keyword), form)
 
     def setting(self, keyword: Lexeme, value: Number) -> Statement:
         return syntax.SettingStatement(self.name(keyword), value)

@@ -120,13 +120,13 @@ class WithinStatement(Statement):
 @dataclass(frozen=True)
 class FactStatement(Statement):
     query: Query
-    value: Number
+    value: Number | Text
     epsilon: Written | None
 
 
 @dataclass(frozen=True)
 class FactFileStatement(Statement):
-    path: Text
+    source: Text | Form
 
 
 @dataclass(frozen=True)

@@ -33,8 +33,8 @@ class Ranges:
     def covering(column: Column, box: Ints, low: Floats, high: Floats) -> "Ranges":
         """The ranges from low to high inclusive, where an end may be a row's value."""
         if column.step:
-            low = column.origin + (np.ceil(column.steps(low)) - 0.5) * column.step
-            high = column.origin + (np.floor(column.steps(high)) + 0.5) * column.step
+            first, last = column.steps_within(low, high)
+            low, high = column.cut(first - 1), column.cut(last)
         return Ranges(box, low, high, np.zeros(len(box), bool))
 
     def take(self, part: slice | Ints, box: Ints) -> "Ranges":

@@ -1,21 +1,41 @@
 """Answering a batch of queries from their text."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from datetime import date
+from typing import NamedTuple
 
 import numpy as np
 
 from tdl.arrays import Floats
-from tdl.errors import QueryError
+from tdl.errors import QueryError, placed
 from tdl.events import formulas
 from tdl.events.formulas import Formula
 from tdl.language.queries import Linear, Query
 from tdl.query.shortcut import shortcut_answers
 from tdl.query.view import View
+from tdl.schema.columns import Column
 from tdl.threads import blocks
 
 _BATCH = 50_000
+
+
+class Answers(NamedTuple):
+    """Each query's value and its error, which is 0 in closed form.
+
+    `dated` has the places of the values that are dates, each with a column that can show it.
+    """
+
+    values: Floats
+    errors: Floats
+    dated: dict[int, Column]
+
+    def shown(self) -> list[float | date]:
+        """The values, with dates as dates."""
+        values: list[float | date] = self.values.tolist()
+        for place, column in self.dated.items():
+            values[place] = column.value(float(self.values[place]))
+        return values
 
 
 def answer(
@@ -24,9 +44,10 @@ def answer(
     texts: Sequence[str],
     lines: Sequence[int] = (),
     source: str = "<query>",
-) -> tuple[Floats, Floats]:
-    """Each query's value and error, which is 0 in closed form. `lines` place them in `source`."""
+) -> Answers:
+    """The answers to queries, which `lines` place in `source`."""
     values, errors = np.zeros((2, len(texts)))
+    dated = {}
     with np.errstate(all="ignore"):
         for part in blocks(len(texts), _BATCH):
             values[part] = shortcut_answers(texts[part], view, population)
@@ -38,19 +59,23 @@ def answer(
                     parse_query(texts[i], source, lines[i] if lines else i + 1) for i in left
                 ]
                 values[left], errors[left] = parsed_answers(queries, view, population)
-    return values, errors
+                for place, query in zip(left, queries, strict=True):
+                    subject = query.subject
+                    if isinstance(subject, Linear) and (column := view.binder.form(subject).dated):
+                        dated[place] = column
+    return Answers(values, errors, dated)
 
 
 def parsed_answers(queries: Sequence[Query], view: View, population: float) -> Floats:
     """Shape (2, queries): values and errors. Queries with one condition share its work."""
     groups: defaultdict[Formula, dict[int, Query]] = defaultdict(dict)
     for place, query in enumerate(queries):
-        with _placed(query):
+        with placed(query.span):
             condition = view.binder.event(query.condition) if query.condition else formulas.ALWAYS
         groups[condition][place] = query
     answers = np.empty((2, len(queries)))
     for condition, group in groups.items():
-        with _placed(next(iter(group.values()))):
+        with placed(next(iter(group.values())).span):
             _fill(answers, group, view.given(condition))
     answers[:, [query.kind == "count" for query in queries]] *= population
     if not (finite := np.isfinite(answers).all(axis=0)).all():
@@ -61,19 +86,10 @@ def parsed_answers(queries: Sequence[Query], view: View, population: float) -> F
 def _fill(answers: Floats, queries: Mapping[int, Query], view: View) -> None:
     events = {}
     for place, query in queries.items():
-        with _placed(query):
+        with placed(query.span):
             if isinstance(query.subject, Linear):
                 answers[:, place] = view.statistic(view.binder.form(query.subject), query.level)
             else:
                 events[place] = view.binder.event(query.subject)
     if events:
         answers[:, list(events)] = view.probabilities(list(events.values()))
-
-
-@contextmanager
-def _placed(query: Query) -> Iterator[None]:
-    """Points at the query, if a failure has no place of its own."""
-    try:
-        yield
-    except QueryError as error:
-        raise QueryError(error.message, error.span or query.span, error.hint) from None

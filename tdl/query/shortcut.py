@@ -7,6 +7,7 @@ bound or answered, is left to the parser, which is the only source of errors.
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -25,14 +26,15 @@ from tdl.schema.columns import Column
 _LONGEST = 10_000
 _WORD = r"[^\W\d][\w.]*+"
 _NUMBER = r"-?+[0-9]{1,40}+(?:\.[0-9]{1,40}+)?+(?:[eE][-+]?+[0-9]{1,2}+)?+"
-_LABEL = rf"""{_WORD}|"[^"\n]*+"|'[^'\n]*+'|{_NUMBER}"""
+_QUOTED = r"""(?:"[^"\n]*+"|'[^'\n]*+')"""
+_LABEL = rf"{_WORD}|{_QUOTED}|{_NUMBER}"
 _LIST = rf"\( *+(?:{_LABEL})(?: *+, *+(?:{_LABEL}))*+ *+\)"
 # The groups are: a leading number and its operator, the name, the operator (none for `between`),
 # a number, any other right-hand side, and the end of a `between`.
 _CLAUSES = re.compile(
     rf"(?=[-\w`])(?<![\w.])(?:({_NUMBER}) *+([<>]=?+) *+|)({_WORD}|`[^`\n]++`) *+"
     rf"(?:([<>=]=?+|!=|(?:not )?+in(?= *+\()|is (?:not )?+(?=missing))|between ) *+"
-    rf"(?:({_NUMBER})|({_LABEL}|{_LIST}))(?(4)| ++and ++({_NUMBER}))"
+    rf"(?:({_NUMBER})|({_LABEL}|{_LIST}))(?(4)| ++and ++({_NUMBER}|{_QUOTED}))"
 )
 _labels = re.compile(_LABEL).findall
 
@@ -121,25 +123,42 @@ def _ranges(column: Column, fields: np.ndarray) -> tuple[Clauses, Bools]:
     bound, missing = np.zeros((2, len(fields)), bool)
 
     def narrow(own: Ints, operator: str, texts: np.ndarray) -> None:
-        start, end = range_ends(column, operator, texts[own].astype(float))
+        values = _values(column, texts[own])
+        bound[own] &= ~np.isnan(values)
+        start, end = range_ends(column, operator, np.nan_to_num(values))
         low[own], high[own] = np.maximum(low[own], start), np.minimum(high[own], end)
 
-    kinds, kind = _numbered(zip(lead_operators, operators, numbers.astype(bool), strict=True))
-    for (lead, operator, number), own in zip(kinds, _members(kind, len(kinds)), strict=True):
+    written = others if column.dated else numbers
+    kinds, kind = _numbered(zip(lead_operators, operators, written.astype(bool), strict=True))
+    for (lead, operator, value), own in zip(kinds, _members(kind, len(kinds)), strict=True):
         if operator in ("is ", "is not ") and not lead:
             bound[own] = others[own] == "missing"
             if operator == "is ":
                 low[own], high[own], missing[own] = np.inf, -np.inf, True
-        elif number and operator is None and not lead:
-            narrow(own, ">=", numbers)
-            narrow(own, "<=", ends)
+        elif value and operator is None and not lead:
             bound[own] = True
-        elif number and operator in ("<", "<=", ">", ">=", "=", "=="):
-            narrow(own, operator, numbers)
+            narrow(own, ">=", written)
+            narrow(own, "<=", ends)
+        elif value and operator in ("<", "<=", ">", ">=", "=", "=="):
+            bound[own] = True
+            narrow(own, operator, written)
             if lead:
                 narrow(own, FLIPPED[lead], leads)
-            bound[own] = True
     return Ranges(np.arange(len(fields)), low, high, missing), bound
+
+
+def _values(column: Column, texts: np.ndarray) -> Floats:
+    """Each literal as the column holds it, or NaN if it is not one of the column's type."""
+    if not column.dated and not column.offset:
+        with suppress(ValueError):
+            return texts.astype(float)
+    distinct, which = _numbered(texts.tolist())
+    values = np.full(len(distinct), np.nan)
+    for place, text in enumerate(distinct):
+        if (text[0] in "\"'") == column.dated:
+            with suppress(ValueError):
+                values[place] = column.parse(text[1:-1] if column.dated else text)
+    return values[which]
 
 
 def _choices(column: Column, fields: np.ndarray) -> tuple[Clauses, Bools]:
@@ -165,6 +184,4 @@ def _choices(column: Column, fields: np.ndarray) -> tuple[Clauses, Bools]:
 def _code(column: Column, label: str) -> int | None:
     if label[0] in "\"'":
         return column.code(label[1:-1])
-    if label[0] in "-0123456789":
-        return column.code(float(label))
     return None if label in RESERVED else column.code(label)

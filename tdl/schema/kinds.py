@@ -15,7 +15,7 @@ from tdl.schema.declared import Category, Declared, Integer, Real
 from tdl.schema.labels import Level, meaning, spell
 from tdl.schema.pooling import MOST_LEVELS, Labels, commonest, with_pool
 from tdl.schema.profile import Profile
-from tdl.schema.support import Tally, grid_origin, infer_atoms, infer_support, inner_bounds
+from tdl.schema.support import Tally, grid_origin, infer_atoms, infer_support
 
 # Many different labels of this mean length are sentences.
 MANY_LABELS, LONG_LABEL = 200, 80
@@ -102,7 +102,7 @@ def declared_numbers(name: str, declared: Real | Integer, tally: Tally | None = 
     step, origin = float(declared.step), low if math.isfinite(low) else 0.0
     if tally is not None and (fitting := grid_origin(tally.values, step, origin)) is not None:
         origin = fitting
-    return inner_bounds(Column(name, "real", low, high, step, origin))
+    return Column(name, "real", step=step, origin=origin).with_bounds(low, high)
 
 
 def not_a_number(cell: str, name: str) -> DataError:

@@ -2,21 +2,27 @@
 
 from collections.abc import Sequence
 
-from tdl.errors import DataError, Span, suggest
+from tdl.errors import DataError, InputError, Span, suggest
 from tdl.schema.labels import tidy
 
 
 def find_name(
-    name: str, names: Sequence[str], source: str = "the table", span: Span | None = None
+    name: str,
+    names: Sequence[str],
+    source: str = "the table",
+    span: Span | None = None,
+    error: type[InputError] = DataError,
 ) -> int:
     """The position of a name, up to letter case and surrounding spaces if that is unambiguous."""
     found = matching_names(name, names)
     if not found:
-        raise DataError(f"{source} has no column {name!r}", span, suggest(name, names))
+        raise error(f"{source} has no column {name!r}", span, suggest(name, names))
     if len(found) > 1:
         positions = " and ".join(str(position + 1) for position in found[:2])
+        first, second = (names[position] for position in found[:2])
+        hint = "give them different names" if first == second else f"write {first!r} or {second!r}"
         message = f"{source} has more than one column named {name!r}: columns {positions}"
-        raise DataError(message, span, "give them different names")
+        raise error(message, span, hint)
     return found[0]
 
 

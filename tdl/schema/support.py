@@ -68,7 +68,7 @@ def infer_support(name: str, tally: Tally) -> Column:
     if low or (column.step and tally.values[0] == 0):
         return replace(column, low=float(tally.values[0]))
     if _are_amounts(tally):
-        return replace(column, low=inner_bounds(replace(column, low=0.0)).low)
+        return column.with_bounds(0.0, column.high)
     return column
 
 
@@ -82,15 +82,6 @@ def infer_atoms(tally: Tally) -> tuple[float, ...]:
     clear = np.flatnonzero(common | (counts >= 20 * typical))
     heaviest = clear[np.argsort(-counts[clear], kind="stable")[:MOST_ATOMS]]
     return tuple(tally.values[np.sort(heaviest)].tolist())
-
-
-def inner_bounds(column: Column) -> Column:
-    """The column with its bounds moved inwards onto its grid, if it has one."""
-    if not column.step:
-        return column
-    low, high = column.steps(np.array([column.low, column.high]))
-    low, high = column.grid(np.array([np.ceil(low), np.floor(high)])) + 0.0
-    return replace(column, low=float(low), high=float(high))
 
 
 def grid_origin(values: Floats, step: float, preferred: float = 0.0) -> float | None:

@@ -23,7 +23,7 @@ def code_column(batch: Batch, column: Column) -> Floats:
     if column.numeric:
         if (unreadable := cells.unreadable).any():
             raise not_a_number(batch.cell(column.name, int(unreadable.argmax())), column.name)
-        return snapped(cells.numbers, column)
+        return column.snap(cells.numbers)
     codes, labels = cells.labels()
     gaps = cells.notation.gap_labels
     unnamed = len(column.levels) - 1 if column.pooled else UNSEEN
@@ -35,16 +35,6 @@ def code_column(batch: Batch, column: Column) -> Floats:
         return np.nan if is_gap else unnamed
 
     return np.array([code(label) for label in labels], dtype=np.float64)[codes]
-
-
-def snapped(values: Floats, column: Column) -> Floats:
-    """The values, with those that are within tolerance of the column's grid moved onto it."""
-    if not column.step:
-        return values
-    if column.kind == "integer" and column.step == 1 and not (values > np.floor(values)).any():
-        return values
-    steps = column.steps(values)
-    return np.where(steps == np.rint(steps), column.grid(steps), values)
 
 
 def faults(values: Floats, column: Column) -> dict[str, Bools]:

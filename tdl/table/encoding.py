@@ -18,7 +18,7 @@ from tdl.io.writing import decode, write_csv
 from tdl.schema.columns import Column
 from tdl.schema.names import find_name
 from tdl.schema.notation import Notation
-from tdl.table.coding import code_batch, faults, snapped
+from tdl.table.coding import code_batch, faults
 
 __all__ = ["decode", "encode", "encode_file", "write_csv"]
 
@@ -84,7 +84,7 @@ def _snapped_matrix(array: Floats, columns: Sequence[Column]) -> Floats:
     values = array.copy() if any(c.step for c in columns) else np.ascontiguousarray(array)
     for position, column in enumerate(columns):
         if column.step:
-            values[:, position] = snapped(values[:, position], column)
+            values[:, position] = column.snap(values[:, position])
     return values
 
 
