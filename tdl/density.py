@@ -222,12 +222,9 @@ def from_bytes(content: bytes, name: str = "the model") -> Density:
 
 def _rounded(rows: Floats, view: View) -> Floats:
     """Sampled rows with their columns' decimals, unless that takes a row out of the condition."""
-    places = {p: c.decimals for p, c in enumerate(view.mixture.columns) if c.decimals is not None}
-    if not places:
-        return rows
     rounded = rows.copy(order="K")
-    for position, decimals in places.items():
-        rounded[:, position] = np.round(rows[:, position], decimals) + 0.0
+    for position, column in enumerate(view.mixture.columns):
+        rounded[:, position] = column.rounded(rows[:, position])
     if view.condition != formulas.ALWAYS:
         lost = formulas.holds(view.condition, rows) & ~formulas.holds(view.condition, rounded)
         rounded[lost] = rows[lost]

@@ -74,7 +74,8 @@ class Midpoints:
         widths = np.ones_like(centres)
         centres[:, self.varying] += pull * (pulls - self.points[rows]) * self.scales
         widths[:, self.varying] = np.sqrt(variance + pull**2 * scatter) * self.scales
-        factors = list(Components.gaussians(self.table.columns, centres, widths).factors)
+        plain = Components.gaussians(self.table.columns, centres, widths).factors
+        factors = [replace(f, column=c) for f, c in zip(plain, self.table.columns, strict=True)]
         for position in set(range(len(factors))) - set(self.varying):
             name, value = self.table.columns[position].name, self.table.values[0, position]
             factors[position] = Numeric.constant(name, float(value), len(rows))

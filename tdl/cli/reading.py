@@ -21,6 +21,12 @@ _OPTIONS = (
     click.option("--skip", type=click.IntRange(0), metavar="N", help="Lines above the header."),
     click.option("--sheet", metavar="NAME", help="A workbook's sheet, by name or number from 1."),
     click.option("--missing", metavar="MARK", multiple=True, help="A mark of a missing cell."),
+    click.option("--separator", metavar="MARK", help="The mark between cells, or tab."),
+    click.option("--header", type=click.IntRange(0, 10), metavar="N", help="Rows of the header."),
+    click.option("--dates", metavar="FORMAT", help="The format of dates, such as %d/%m/%Y."),
+    click.option("--name", metavar="NAME", help="A database's table or view."),
+    click.option("--quotes/--no-quotes", default=None, help="Whether quotes enclose cells."),
+    click.option("--keep-totals", is_flag=True, default=None, help="Keep rows that add up others."),
 )
 
 
@@ -44,6 +50,6 @@ def table_file(path: Path, options: Mapping[str, Any]) -> "TableFile":
     from tdl.language.spec import Call
 
     file: TableFile = instantiate(
-        TableFile, Call(TableFile.name, {"path": path, **given_options(options)})
+        TableFile, Call("table", {"path": path, **given_options(options)})
     )
     return file

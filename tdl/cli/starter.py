@@ -32,7 +32,7 @@ def starter_spec(file: TableFile, folder: Path) -> str:
         f"data {_source(file, folder)}",
         "",
         "# The columns to model, with their inferred types. To set one, write such as",
-        "# `column NAME: real(min=0)`, `integer` or `category`.",
+        "# `column NAME: real(min=0)`, `integer`, `date` or `category`.",
     ]
     for name, column in zip(names, describe_columns(table.columns), strict=True):
         details = "; ".join(filter(None, [column["type"], column_details(column)]))
@@ -44,7 +44,7 @@ def starter_spec(file: TableFile, folder: Path) -> str:
 
 def _source(file: TableFile, folder: Path) -> str:
     path = file.path
-    if not path.is_absolute():
+    if not path.is_absolute() and str(path) != "-":
         path = Path(os.path.relpath(path.parent.resolve() / path.name, folder.resolve()))
     written = [write_value(path.as_posix())] + [
         f"{option.name}={write_value(value)}"

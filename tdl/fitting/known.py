@@ -1,6 +1,6 @@
 """Facts from outside the data, matched to a table's columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
@@ -10,11 +10,13 @@ from tdl.events import formulas
 from tdl.events.binding import Binder, Form
 from tdl.events.formulas import Formula, Gap
 from tdl.fitting.fact_files import read_facts
+from tdl.io.table_file import TableFile
+from tdl.language.catalog import instantiate
 from tdl.language.checker import check_fact
 from tdl.language.diagnostics import check_each
 from tdl.language.parser import parse_query
 from tdl.language.queries import Linear
-from tdl.language.spec import Fact, Spec
+from tdl.language.spec import Call, Fact, Spec
 from tdl.table.table import Table
 
 MOST_FACTS = 5000
@@ -38,27 +40,48 @@ class Known:
         near = min(share, 1 - share) + self.tolerance() / self.unit < 1e-3
         return near and not isinstance(self.subject, Form)
 
+    def shown(self, value: float) -> float | str:
+        """A value of the fact's query, which for dates is in ISO 8601."""
+        dated = self.subject.dated if isinstance(self.subject, Form) else None
+        return dated.format(value) if dated and np.isfinite(value) else value
+
     def tolerance(self, widening: float = 0.0) -> float:
         return cast(float, self.fact.epsilon) + widening * self.unit
 
 
 def read_known(spec: Spec, table: Table) -> tuple[Known, ...]:
     inline = sorted(spec.facts, key=lambda fact: fact.query.text)
-    files = sorted(file.path for file in spec.fact_files)
-    rows = [(path.name, *row) for path in files for row in read_facts(path)]
+    rows = []
+    for file in sorted(spec.fact_files, key=lambda file: file.path):
+        call = Call("table", {"path": file.path, **file.options}, file.span)
+        rows += [(file.path.name, *row) for row in read_facts(instantiate(TableFile, call))]
     if (count := len(inline) + len(rows)) > MOST_FACTS:
         raise SpecError(f"there are {count:,} known facts; the limit is {MOST_FACTS:,}")
     binder = Binder(table.columns)
 
-    def bound(entry: Fact | tuple[str, int, str, float, float | None]) -> Known:
+    def bound(entry: Fact | tuple[str, int, str, float | str, float | None]) -> Known:
         if not isinstance(entry, Fact):
             source, line, text, value, within = entry
             query = parse_query(text, source, line)
-            entry = Fact(query, value, within or 0.0, query.span)
+            number, date = (0.0, value) if isinstance(value, str) else (value, None)
+            entry = Fact(query, number, within or 0.0, query.span, date)
             check_fact(entry, spec.population is not None)
         return _bind(entry, binder, table, spec.population)
 
     return (*check_each(bound, inline), *check_each(bound, rows))
+
+
+def _in_days(fact: Fact, subject: Form) -> Fact:
+    """The fact with its date, which it must have just if it is about dates, as a number."""
+    if subject.dated and fact.date is not None:
+        try:
+            return replace(fact, value=subject.dated.parse(fact.date))
+        except ValueError as error:
+            raise SpecError(str(error), fact.span) from None
+    if subject.dated or fact.date is not None:
+        wanted = 'a date in quotes, such as "2024-12-31"' if subject.dated else "a number"
+        raise SpecError(f"the value of {fact.query.text} must be {wanted}", fact.span)
+    return fact
 
 
 def _bind(fact: Fact, binder: Binder, table: Table, population: float | None) -> Known:
@@ -67,6 +90,7 @@ def _bind(fact: Fact, binder: Binder, table: Table, population: float | None) ->
     subject: Formula | Form
     if isinstance(query.subject, Linear):
         subject = binder.form(query.subject)
+        fact = _in_days(fact, subject)
         event = subject.present(columns)
         sample = subject.evaluate(table.values)
         sample = sample[~np.isnan(sample)]

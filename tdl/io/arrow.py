@@ -48,3 +48,8 @@ def from_texts(texts: Iterable[str]) -> pa.Array:
 def matches(texts: pa.Array, pattern: str) -> Bools:
     """Which strings match the whole pattern, in any letter case."""
     return to_mask(pc.match_substring_regex(texts, f"^(?:{pattern})$", ignore_case=True))
+
+
+def where(array: pa.Array, chosen: Bools) -> pa.Array:
+    """The cells that are chosen."""
+    return array if chosen.all() else array.filter(from_numpy(chosen))

@@ -10,8 +10,7 @@ import pyarrow as pa
 
 from tdl.errors import DataError
 from tdl.io.batches import PART_ROWS, Batch, Rows, batch_rows
-from tdl.io.cells import read_cells
-from tdl.schema.columns import spell
+from tdl.io.streams import Mixed, cells_of, from_objects, open_stream
 from tdl.schema.names import find_name, header_names, numbered_names
 from tdl.schema.notation import Notation
 from tdl.threads import blocks
@@ -39,7 +38,7 @@ class Frame:
         for block in blocks(self.length, batch_rows(len(names))):
             start, stop = self.start + block.start, self.start + block.stop
             cells = {
-                name: read_cells(_plain(_rows(column, start, stop)), self.notation, "category")
+                name: cells_of(_plain(_rows(column, start, stop)), self.notation)
                 for name, column in chosen.items()
             }
             yield Batch(self.source, np.arange(start + 1, stop + 1), cells)
@@ -53,9 +52,54 @@ def open_columns(
     for name, column in zip(names, columns, strict=True):
         if len(column) != length:
             raise DataError(f"{name!r} has {len(column):,} rows, but {names[0]!r} has {length:,}")
+    # The type of a column of objects is that of all its cells, and not of each batch.
+    columns = [
+        from_objects(c) if getattr(c, "dtype", None) == np.dtype(object) else c for c in columns
+    ]
     whole = Frame(source, tuple(names), columns, notation, 0, length)
     parts = [replace(whole, start=b.start, stop=b.stop) for b in blocks(length, PART_ROWS)]
     return Rows(source, parts or [whole])
+
+
+def open_lazy(frame: Any, notation: Notation) -> Rows | None:
+    """A polars LazyFrame or an Arrow dataset, which is read in batches; else None."""
+    polars, datasets = sys.modules.get("polars"), sys.modules.get("pyarrow.dataset")
+    if polars and isinstance(frame, polars.LazyFrame):
+
+        def collect(names: list[str]) -> Iterator[list[Any]]:
+            chosen = frame.select(polars.nth([stored.index(name) for name in names]))
+            for batch in chosen.collect_batches(chunk_size=batch_rows(len(names))):
+                yield pa.table(batch).columns
+
+        stored = frame.collect_schema().names()
+        return open_stream(SOURCE, stored, collect, notation)
+    if datasets and isinstance(frame, datasets.Dataset):
+
+        def scan(names: list[str]) -> Iterator[list[Any]]:
+            for batch in frame.to_batches(columns=names, batch_size=batch_rows(len(names))):
+                yield batch.columns
+
+        return open_stream(SOURCE, frame.schema.names, scan, notation)
+    return None
+
+
+def aligned(weights: Any, frame: Any) -> np.ndarray[Any, Any]:
+    """A weight for each row. Those of a pandas Series go by its index, if the rows have one."""
+    pandas = sys.modules.get("pandas")
+    indexed = pandas and isinstance(frame, pandas.DataFrame | pandas.Series)
+    if (
+        pandas
+        and indexed
+        and isinstance(weights, pandas.Series)
+        and not weights.index.equals(frame.index)
+    ):
+        if not (weights.index.is_unique and frame.index.isin(weights.index).all()):
+            hint = "give them the same index, or pass weights.to_numpy() to match by position"
+            raise DataError("the weights' index does not have each row's label once", hint=hint)
+        weights = weights.reindex(frame.index)
+    if (array := as_array(weights)).ndim != 1:
+        raise DataError(f"weights must be one for each row, not shape {array.shape}")
+    return array
 
 
 def split_frame(frame: Any, wanted: Sequence[str] = ()) -> tuple[tuple[str, ...], list[Any]]:
@@ -83,6 +127,8 @@ def named_columns(frame: Any) -> tuple[tuple[str, ...], list[Any]] | None:
     elif isinstance(frame, list) and frame and all(isinstance(row, Mapping) for row in frame):
         keys = dict.fromkeys(key for row in frame for key in row)
         return named_columns({key: [row.get(key) for row in frame] for key in keys})
+    elif lazy := open_lazy(frame, Notation()):
+        raise DataError(f"{lazy.source} must be in memory here", hint="collect its rows first")
     elif hasattr(frame, "__arrow_c_stream__") and not hasattr(frame, "dtype"):
         if isinstance(frame, pa.ChunkedArray):
             return None
@@ -125,21 +171,18 @@ def _rows(column: Any, start: int, stop: int) -> Any:
 
 def _plain(column: Any) -> Any:
     """A column as a numeric NumPy array or an Arrow array."""
-    if isinstance(column, pa.Array | pa.ChunkedArray):
+    if isinstance(column, pa.Array | pa.ChunkedArray | Mixed):
         return column
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
         return np.asarray(column)
     if "Sparse" in str(column.dtype):
         return _plain(np.asarray(column))
-    try:
-        array = pa.array(column, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError):
-        # Mixed cells are read as a file's would be, so a stray word among numbers is named.
-        import pandas as pd
-
-        texts = [None if pd.isna(cell) is True else spell(cell) for cell in column.tolist()]
-        return pa.array(texts, pa.string())
-    return array
+    if str(column.dtype).startswith("period"):
+        return from_objects(column.dt.start_time)
+    if isinstance(column, np.ndarray) and column.dtype.kind == "M":
+        coarse = np.datetime_data(column.dtype)[0] in ("Y", "M", "W", "h", "m")
+        return from_objects(column.astype("datetime64[s]") if coarse else column)
+    return from_objects(column)
 
 
 def _described(frame: object, array: np.ndarray[Any, Any]) -> str:

@@ -45,7 +45,7 @@ class RowGroups:
                     name: read_cells(
                         block.column(field.name),
                         self.notation,
-                        "text" if field.name in texts else "category",
+                        "string" if field.name in texts else None,
                     )
                     for name, field in fields.items()
                 }
@@ -53,8 +53,7 @@ class RowGroups:
                 done += len(block)
 
 
-def open_parquet(path: Path, notation: Notation) -> Rows:
-    source = str(path)
+def open_parquet(source: str, path: Path, notation: Notation) -> Rows:
     with _opened(source, path) as opened:
         names = header_names(opened.schema_arrow.names)
         sizes = [opened.metadata.row_group(n).num_rows for n in range(opened.num_row_groups)]

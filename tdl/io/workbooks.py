@@ -1,36 +1,34 @@
 """Spreadsheet workbooks. A sheet is turned into text and read as a CSV file would be."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, CellError
 
 from tdl.arrays import Ints
 from tdl.errors import DataError, suggest
 from tdl.io.arrow import from_texts
-from tdl.io.batches import Batch, Rows, batch_rows
-from tdl.io.cells import read_cells
-from tdl.io.layout import HEAD_ROWS, Layout, find_layout
+from tdl.io.batches import Batch, Rows
+from tdl.io.cells import Cells, read_cells
+from tdl.io.layout import HEAD_ROWS, Layout, find_layout, is_blank
 from tdl.io.table_file import TableFile
 from tdl.schema.columns import spell
 from tdl.schema.names import find_name
 from tdl.schema.notation import Notation
-from tdl.threads import blocks
 
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
-    """The text of a sheet's rows, without the `blank` empty ones, and their row numbers."""
+    """The cells of a sheet's rows, without the `blank` empty ones, and their row numbers."""
 
     source: str
     names: tuple[str, ...]
-    columns: list[pa.Array]
+    columns: list[Cells]
     rows: Ints
     blank: int
-    notation: Notation
 
     @property
     def length(self) -> int:
@@ -38,33 +36,55 @@ class Sheet:
 
     def batches(self, names: Sequence[str]) -> Iterator[Batch]:
         chosen = {name: self.columns[find_name(name, self.names, self.source)] for name in names}
-        for block in blocks(self.length, batch_rows(len(names))):
-            cells = {name: read_cells(text[block], self.notation) for name, text in chosen.items()}
-            yield Batch(
-                self.source, self.rows[block], cells, blank=0 if block.start else self.blank
-            )
+        yield Batch(self.source, self.rows, chosen, blank=self.blank)
 
 
-def open_workbook(path: Path, file: TableFile, notation: Notation, wanted: Sequence[str]) -> Rows:
-    source = str(path)
+def open_workbook(
+    source: str,
+    path: Path,
+    file: TableFile,
+    notation: Notation,
+    wanted: Sequence[str],
+    keep_blank: bool,
+) -> Rows:
     try:
         with path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as workbook:
             sheets = workbook.sheet_names
             name = _sheet_name(source, sheets, file.sheet)
-            stored = workbook.get_sheet_by_name(name, load_merged_cells=False)
-            cells = stored.to_python(skip_empty_area=False, preserve_errors=True)
+            stored = workbook.get_sheet_by_name(name)
+            cells: list[list[Any]] = stored.to_python(skip_empty_area=False, preserve_errors=True)
+            merged = stored.merged_cell_ranges or []
     except CalamineError as error:
         raise DataError(f"{source} cannot be read as a workbook: {error}") from None
-    grid = [[_text(cell, notation) for cell in row] for row in cells]
-    layout = find_layout(source, grid[: (file.skip or 0) + HEAD_ROWS], file.skip, wanted)
-    kept = [index for index in range(layout.start, len(grid)) if any(grid[index])]
-    columns = [from_texts(grid[row][column] for row in kept) for column in range(len(layout.names))]
-    blank = len(grid) - layout.start - len(kept)
-    sheet = Sheet(source, layout.names, columns, np.array(kept) + 1, blank, notation)
+    head = [
+        [_text(cell, notation) for cell in row] for row in cells[: (file.skip or 0) + HEAD_ROWS]
+    ]
+    layout = find_layout(source, head, file, wanted)
+    for (top, left), (bottom, right) in merged:
+        # A cell across the whole table is a heading or a footnote, and no value.
+        across = left == 0 < right and right + 1 >= len(layout.names)
+        if layout.start <= top < len(cells) and not across:
+            for row in cells[top : bottom + 1]:
+                row[left : right + 1] = cells[top][left : left + 1] * len(row[left : right + 1])
+    grid = {n: [_text(x, notation) for x in cells[n]] for n in range(layout.start, len(cells))}
+    kept = [index for index, row in grid.items() if keep_blank or not is_blank(row)]
+    columns = [
+        _column([cells[row][n] for row in kept], [grid[row][n] for row in kept], notation)
+        for n in range(len(layout.names))
+    ]
+    sheet = Sheet(source, layout.names, columns, np.array(kept, int) + 1, len(grid) - len(kept))
     notes = layout.notes + _error_notes(source, layout, cells)
     if file.sheet is None and len(sheets) > 1:
         notes += (f"{source}: read {name!r}, the first of {len(sheets)} sheets; sheet= chooses",)
     return Rows(source, [sheet], notes)
+
+
+def _column(cells: Sequence[object], texts: Sequence[str], notation: Notation) -> Cells:
+    """A column of text cells alone is typed as text. Number cells fix the decimal mark."""
+    if any(isinstance(cell, float) and cell % 1 for cell in cells):
+        notation = replace(notation, decimal=notation.decimal or ".")
+    typed_as_text = all(isinstance(cell, str | CellError) for cell in cells)
+    return read_cells(from_texts(texts), notation, "string" if typed_as_text else "text")
 
 
 def _error_notes(source: str, layout: Layout, cells: Sequence[Sequence[object]]) -> tuple[str, ...]:
@@ -90,5 +110,5 @@ def _sheet_name(source: str, sheets: list[str], choice: int | str | None) -> str
 
 def _text(cell: object, notation: Notation) -> str:
     if isinstance(cell, int | float):
-        return spell(cell).replace(".", notation.decimal)
+        return spell(cell).replace(".", notation.decimal or ".")
     return "" if isinstance(cell, CellError) else str(cell).strip()

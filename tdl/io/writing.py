@@ -12,20 +12,34 @@ from tdl.arrays import Floats
 from tdl.io.arrow import from_numpy, from_texts
 from tdl.io.batches import batch_rows
 from tdl.schema.columns import Column, spell
+from tdl.schema.dates import DAY_SECONDS, FIRST_DAY, LAST_DAY, time_zone
 from tdl.schema.notation import guard
 from tdl.threads import blocks, cores, in_parallel
 
 
 def decode(values: Floats, columns: Sequence[Column]) -> Any:
-    """A pandas frame of encoded rows, with integers as integers and categories as their labels."""
+    """A pandas frame of encoded rows, with integers, dates and labels as such."""
     import pandas as pd
 
     frame = {}
     for column, cells in zip(columns, values.T, strict=True):
-        if column.numeric:
+        if column.dated:
+            moments = _moments(cells, column).cast(
+                pa.timestamp("us", "UTC" if column.zone else None)
+            )
+            series = moments.to_pandas()
+            series = series.dt.tz_convert(time_zone(column.zone)) if column.zone else series
+        elif column.offset:
+            series = pd.Series(
+                pd.array([None if x != x else column.value(x) for x in cells.tolist()])
+            )
+        elif column.numeric:
             series = pd.Series(cells, copy=True)
-            if column.kind == "integer" and _fits_int64(cells):
+            if _is_whole(cells, column):
                 series = series.astype("Int64" if series.hasnans else "int64")
+        elif column.ordered:
+            codes = np.where(cells >= 0, cells, -1).astype(np.intp)
+            series = pd.Series(pd.Categorical.from_codes(codes, column.levels, ordered=True))
         else:
             gaps = ~(cells >= 0)
             levels = pd.Series(column.levels)
@@ -71,9 +85,16 @@ def _fields(cells: Floats, column: Column) -> pa.Array:
         labels = from_texts([*(_field(spell(level)) for level in column.levels), ""])
         return labels.take(from_numpy(np.where(cells >= 0, cells, len(labels) - 1).astype(int)))
     gaps = np.isnan(cells)
-    whole = column.kind == "integer" and _fits_int64(cells)
-    numbers = np.where(gaps, 0, cells).astype(np.int64) if whole else cells + 0.0
-    texts = from_numpy(numbers).cast(pa.large_string())
+    if column.dated:
+        form = "%Y-%m-%d" if column.kind == "date" else "%Y-%m-%dT%H:%M:%S"
+        texts = pc.strftime(_moments(cells, column), f"{form}%Ez" if column.zone else form)
+    elif column.offset:
+        texts = from_texts(map(column.format, np.nan_to_num(cells).tolist()))
+    elif _is_whole(cells, column):
+        texts = from_numpy(np.where(gaps, 0, cells).astype(np.int64))
+    else:
+        texts = from_numpy(cells + 0.0)
+    texts = texts.cast(pa.large_string())
     if not gaps.any():
         return texts
     return pc.if_else(from_numpy(gaps), from_texts([""])[0], texts)
@@ -84,5 +105,15 @@ def _field(text: str) -> str:
     return '"' + text.replace('"', '""') + '"' if any(x in text for x in ',;|\t"\r\n') else text
 
 
-def _fits_int64(cells: Floats) -> bool:
-    return not ((np.abs(cells) >= 2.0**63) | (cells > np.floor(cells))).any()
+def _moments(days: Floats, column: Column) -> pa.Array:
+    """A dated column's cells as timestamps."""
+    unit, each = ("us", 10**6) if column.kind == "datetime" and column.second_places else ("s", 1)
+    within = column.rounded(np.clip(np.nan_to_num(days), FIRST_DAY, LAST_DAY))
+    ticks = from_numpy(np.rint(within * DAY_SECONDS * each).astype(np.int64))
+    present = pc.if_else(from_numpy(np.isnan(days)), pa.nulls(len(days), pa.int64()), ticks)
+    return present.cast(pa.timestamp(unit, column.zone or None))
+
+
+def _is_whole(cells: Floats, column: Column) -> bool:
+    whole = column.kind == "integer" or column.decimals == 0
+    return whole and not ((np.abs(cells) >= 2.0**63) | (cells > np.floor(cells))).any()

@@ -51,7 +51,7 @@ class Cells:
     @property
     def names(self) -> list[str]:
         if self.column.numeric:
-            return [f"{centre + 0.0:.10g}" for centre in self.centres]
+            return [value_name(self.column, centre, 10) for centre in self.centres]
         return [spell(self.column.levels[code]) for code in self.codes]
 
     def coarser(self, most: int) -> "Cells":
@@ -86,6 +86,15 @@ class Cells:
             ends = zip(clauses.low.tolist(), clauses.high.tolist(), strict=True)
             return [InRange(self.position, low, high) for low, high in ends]
         return [InSet(self.position, frozenset([code])) for code in self.codes.tolist()]
+
+
+def value_name(column: Column, value: float, digits: int) -> str:
+    """A value as a picture writes it."""
+    if not column.dated and not column.offset:
+        return f"{value + 0.0:.{digits}g}"
+    if column.step:
+        value = float(column.grid(np.rint(column.steps(np.array(value)))))
+    return column.format(value)
 
 
 def cells_of(view: View, positions: Sequence[int]) -> list[Cells]:
@@ -123,7 +132,7 @@ def _bins(position: int, column: Column, values: Floats) -> Cells:
         first, last = np.ceil(ends[0]), np.floor(ends[1])
         each = math.ceil((last - first + 1) / _BINS)
         steps = first - 0.5 + each * np.arange(math.ceil((last - first + 1) / each) + 1)
-        edges = column.origin + column.step * steps
+        edges = column.cut(steps - 0.5)
         atoms = atoms[: len(atoms) * (last - first >= 2 * MOST_BARS)]
     elif high - low > 1e-12 * abs(high):
         pad = (high - low) / 25

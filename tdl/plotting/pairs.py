@@ -7,7 +7,7 @@ from matplotlib.patches import Patch
 
 from tdl.arrays import Floats
 from tdl.plotting.cells import Cells, joint_masses
-from tdl.plotting.style import INK, MODEL, SHADES, label, percent, remark
+from tdl.plotting.style import INK, MODEL, SHADES, label, name_axis, percent, remark
 from tdl.query.view import View
 
 # The shares of the mass that the contours enclose.
@@ -32,7 +32,7 @@ def draw_pair(
         (axes.xaxis, across, axes.set_xlim),
         (axes.yaxis, up, axes.set_ylim),
     ):
-        axis.set_label_text(label(cells.column.name))
+        name_axis(axis, cells.column, ticks=not cells.discrete)
         if cells.discrete:
             _name_cells(axis, cells, slanted=axis is axes.xaxis)
         limit(*((-0.5, len(cells) - 0.5) if cells.discrete else cells.edges[[0, -1]]))

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from tdl.arrays import Floats
 from tdl.events.formulas import Gap, InRange
 from tdl.format.about import About
-from tdl.plotting.cells import Cells
-from tdl.plotting.style import ATOM, INK, MODEL, ROWS, label, percent, remark
+from tdl.plotting.cells import Cells, value_name
+from tdl.plotting.style import ATOM, INK, MODEL, ROWS, label, name_axis, percent, remark
 from tdl.query.view import View
 
 _LABELLED_ATOMS = 3
@@ -109,17 +109,17 @@ def _curve(
     margin = (edges[-1] - edges[0]) / 60
     axes.set_xlim(edges[0] - margin, edges[-1] + margin)
     axes.set_ylim(bottom=0)
-    axes.set_xlabel(label(cells.column.name))
-    axes.set_ylabel("density", color=INK, fontsize=9)
+    name_axis(axes.xaxis, cells.column)
+    axes.set_ylabel("density a day" if cells.column.dated else "density", color=INK, fontsize=9)
     axes.ticklabel_format(axis="y", scilimits=(-3, 4))
     axes.yaxis.get_offset_text().set_fontsize(8)
     if cells.atoms:
-        _stems(axes, np.array(cells.atoms), atom_masses)
+        _stems(axes, cells, atom_masses)
 
 
-def _stems(axes: Axes, atoms: Floats, masses: Floats) -> None:
+def _stems(axes: Axes, cells: Cells, masses: Floats) -> None:
     """Atoms have mass and no density, so they get a scale of their own."""
-    twin = axes.twinx()
+    twin, atoms = axes.twinx(), np.array(cells.atoms)
     twin.vlines(atoms, 0, masses, color=ATOM, lw=1.6)
     twin.plot(atoms, masses, "o", color=ATOM, ms=4.5)
     twin.set_ylim(0, max(1.15 * float(masses.max()), 0.1))
@@ -132,7 +132,7 @@ def _stems(axes: Axes, atoms: Floats, masses: Floats) -> None:
     for atom, mass in zip(atoms, masses, strict=True) if len(atoms) <= _LABELLED_ATOMS else ():
         side = 1 if atom < np.mean(axes.get_xlim()) else -1
         twin.annotate(
-            f"{percent(mass)} at {atom:.6g}",
+            f"{percent(mass)} at {value_name(cells.column, atom, 6)}",
             (atom, mass),
             (6 * side, 3),
             textcoords="offset points",

@@ -4,11 +4,15 @@ import io
 import warnings
 
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from tdl.errors import TdlWarning
 from tdl.printing import shortened
+from tdl.schema.columns import Column
+from tdl.schema.dates import time_zone
 
 FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "webp")
 
@@ -52,6 +56,17 @@ def new_axes(picture: Figure, down: int = 1, across: int = 1, place: int = 0) ->
 def label(text: str, width: int = 40) -> str:
     """A user's text, which matplotlib must not read as mathematics."""
     return shortened(text, width).replace("$", r"\$")
+
+
+def name_axis(axis: Axis, column: Column, ticks: bool = True) -> None:
+    """Label an axis along a column and, with `ticks`, write its dates as dates."""
+    less = f" - {column.offset}" if column.offset and ticks else ""
+    axis.set_label_text(label(column.name) + less + (f" ({column.zone})" if column.zone else ""))
+    if column.dated and ticks:
+        zone = time_zone(column.zone or "UTC")
+        locator = AutoDateLocator(zone, minticks=3, maxticks=6)  # type: ignore[no-untyped-call]
+        axis.set_major_locator(locator)
+        axis.set_major_formatter(ConciseDateFormatter(locator, zone))  # type: ignore[no-untyped-call]
 
 
 def percent(share: float) -> str:

@@ -76,6 +76,11 @@ class Column:
         steps = 7 / self.step if self.dated and self.step else 0.0
         return round(steps) if steps > 1.5 and abs(steps - round(steps)) < 1e-6 else 0
 
+    @property
+    def second_places(self) -> int:
+        """The decimals with which a time's seconds are shown."""
+        return 0 if self.step or self.decimals == 0 else 6
+
     def plain(self) -> "Column":
         """The column as an unbounded continuum without gaps, which reads and prints as before."""
         kind = self.kind if self.dated else "real"
@@ -108,6 +113,13 @@ class Column:
             return values
         steps = self.steps(values)
         return np.where(steps == np.rint(steps), self.grid(steps), values)
+
+    def rounded(self, values: Floats) -> Floats:
+        """Values of an unstepped column, to its rows' decimals, which for a time are of seconds."""
+        if self.step or (self.decimals is None and self.kind != "date"):
+            return values
+        unit = dates.DAY_SECONDS if self.kind == "datetime" else 1
+        return np.asarray(np.round(values * unit, self.decimals or 0) / unit + 0.0)
 
     def steps_within(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
         """The positions of the first and the last grid point of each range, ends included."""
@@ -147,7 +159,7 @@ class Column:
         if self.kind == "date":
             return dates.to_datetime(round(held), "").date()
         if self.kind == "datetime":
-            return dates.to_datetime(held, self.zone, 0 if self.step else 6)
+            return dates.to_datetime(held, self.zone, self.second_places)
         return self.offset + round(held) if self.offset else held
 
     def format(self, held: float) -> str:
@@ -197,6 +209,16 @@ class Column:
             options.append("ordered=true")
         return f"{self.kind}({', '.join(options)})" if options else self.kind
 
+    def describe_step(self) -> str:
+        """Such as 0.25 or, for dates and times, "7 days"."""
+        if not self.dated:
+            return f"{self.step:.15g}"
+        count, unit = self.months, "month"
+        for name, seconds in () if count else dates.UNITS.items():
+            if not count and round(self.step * dates.DAY_SECONDS) % seconds == 0:
+                count, unit = round(self.step * dates.DAY_SECONDS) // seconds, name
+        return f"{count} {unit}{'' if count == 1 else 's'}"
+
     @cached_property
     def _codes(self) -> dict[str, int]:
         return spellings(self.levels)
@@ -208,6 +230,6 @@ class Column:
 
     @cached_property
     def _month(self) -> tuple[float, float]:
-        """The month whose start is nearest to the origin, and the days from there to it."""
-        first = np.rint(dates.to_months(np.array(self.origin)))
+        """The origin as a month and the days from its start, which are -1 for a month's end."""
+        first = np.floor(dates.to_months(np.array(self.origin + 1)))
         return float(first), self.origin - float(dates.from_months(first))

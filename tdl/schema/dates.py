@@ -9,6 +9,7 @@ import numpy as np
 from tdl.arrays import Floats
 
 DAY_SECONDS = 86_400
+UNITS = {"day": DAY_SECONDS, "hour": 3600, "minute": 60, "second": 1}
 MEAN_MONTH = 365.2425 / 12
 # From 0001-01-02 to 9999-12-30, which any zone can show.
 FIRST_DAY, LAST_DAY = -719_161.0, 2_932_895.0

@@ -2,20 +2,30 @@
 
 import math
 import re
-import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from enum import Enum
 from functools import cached_property
 
 import numpy as np
 
 from tdl.errors import DataError
 from tdl.schema.columns import Column
-from tdl.schema.declared import Category, Declared, Integer, Real
+from tdl.schema.complaints import check_dates, check_numbers
+from tdl.schema.date_support import on_calendar
+from tdl.schema.dates import DAY_SECONDS
+from tdl.schema.declared import Category, Date, Datetime, Declared, Integer, Real
 from tdl.schema.labels import Level, meaning, spell
 from tdl.schema.pooling import MOST_LEVELS, Labels, commonest, with_pool
 from tdl.schema.profile import Profile
-from tdl.schema.support import Tally, grid_origin, infer_atoms, infer_support
+from tdl.schema.support import (
+    Tally,
+    grid_origin,
+    infer_atoms,
+    infer_decimals,
+    infer_support,
+    walled,
+)
 
 # Many different labels of this mean length are sentences.
 MANY_LABELS, LONG_LABEL = 200, 80
@@ -23,33 +33,45 @@ MANY_LABELS, LONG_LABEL = 200, 80
 MOST_CODES = 20
 # Shorter runs of 1, 2, 3, ... are as likely to be data as row numbers.
 LEAST_ROW_NUMBERS = 20
+# Beyond this, a float no longer holds every whole number.
+HUGE = 2.0**53
 
-EMPTY = "it has no values"
-IDENTIFIER = "it identifies the rows"
-RARE_LABELS = "its labels hardly repeat, like identifiers or free text"
-
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|key|uuid)|id[\W_].*|index|idx|obs|row[\W_]?(names?|id|no|num|number)?"
-    r"|unnamed.*|__index_level_\d+__)|.*[a-z](Id|ID)"
+    r"|unnamed.*)|.*[a-z](Id|ID)"
 )
+
+
+class LeftOut(Enum):
+    """Why a column is not modelled."""
+
+    EMPTY = "it has no values"
+    NESTED = "its cells are not single numbers or labels"
+    INDEX = "it is the index of a pandas frame"
+    IDENTIFIER = "it identifies the rows"
+    RARE_LABELS = "its labels hardly repeat, like identifiers or free text"
+    CLOCKS = "it holds times of day without dates"
+    UNREAD_DATES = "its dates need their format in dates="
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """What is known of one column. `tally` is of the sample's numbers, and `distinct` counts them.
+    """What is known of one column.
 
     `rows` counts the table's rows, `sampled` the sample's, and `repeated` the rows that the table
-    stands for if its weights are frequencies.
+    stands for if its weights are frequencies. `tally` gives the sample's values as a column would
+    hold them, and `strays` are those of other rows that an earlier guess could not hold.
     """
 
     name: str
     profile: Profile
-    tally: Tally
-    distinct: int
     sampled: int
     rows: int
     repeated: float
+    tally: Callable[[Column], Tally]
     count_labels: Callable[[], Labels]
+    strays: tuple[float, ...] = ()
 
     @cached_property
     def labels(self) -> Labels:
@@ -57,119 +79,177 @@ class Evidence:
         return self.count_labels()
 
 
-def decide(evidence: Evidence, declared: Declared | None, named: bool, plain: bool) -> Column | str:
-    """The column, or the reason to leave it out. A column that the spec has `named` must stay."""
-    name, profile = evidence.name, evidence.profile
+def decide(
+    evidence: Evidence, declared: Declared | None, named: bool, plain: bool
+) -> Column | LeftOut:
+    """The column, or the reason to leave it out. A column that the spec has `named` must stay.
+
+    With `plain`, no step, atom or bound is inferred.
+    """
+    profile = evidence.profile
     if profile.form == "nested":
-        return "its cells are not single numbers or labels"
+        return LeftOut.NESTED
+    if not named and _PANDAS_INDEX.fullmatch(evidence.name):
+        return LeftOut.INDEX
     if isinstance(declared, Category):
-        return _category(evidence, declared.levels)
-    if declared is None and (profile.form == "date" or _mostly(profile.dates, profile)):
-        return "it holds dates or times"
-    if declared is None and _holds_labels(profile):
-        if not named and _are_names(evidence):
-            return RARE_LABELS
-        return _category(evidence, None)
-    if profile.first_unreadable:
-        if not named and _IDENTIFIER_NAME.fullmatch(name):
-            return IDENTIFIER
-        raise not_a_number(profile.first_unreadable, name)
-    if profile.first_infinite:
-        hint = 'mend the cell, or make it a gap with table("...", missing="inf")'
-        raise DataError(f"{profile.first_infinite} is infinite", hint=hint)
-    if not profile.numbers:
-        return EMPTY
+        return _category(evidence, declared)
+    if isinstance(declared, Date | Datetime):
+        return _dates(evidence, declared, plain)
     if declared is not None:
-        column = declared_numbers(name, declared, evidence.tally)
-        lumpy = isinstance(declared, Real) and declared.atoms and not plain
-        if lumpy and not column.step and not column.atoms:
-            column = replace(column, atoms=infer_atoms(evidence.tally))
-    elif not named and _numbers_rows(evidence):
-        return IDENTIFIER
-    else:
-        column = Column(name) if plain else infer_support(name, evidence.tally)
-    return replace(column, gaps=profile.numbers < evidence.rows)
+        return _numbers(evidence, declared, named, plain)
+    if profile.order:
+        return _category(evidence, Category(profile.order, ordered=True))
+    if profile.mostly("dates"):
+        return _dates(evidence, None, plain)
+    if profile.form != "category" and profile.mostly("dates", "datelike"):
+        return LeftOut.UNREAD_DATES
+    if _holds_labels(evidence):
+        if not named and _are_names(evidence):
+            return LeftOut.CLOCKS if profile.mostly("clocks") else LeftOut.RARE_LABELS
+        return _category(evidence, Category(ordered=_is_huge(profile) and not profile.unreadable))
+    return _numbers(evidence, None, named, plain)
 
 
-def declared_numbers(name: str, declared: Real | Integer, tally: Tally | None = None) -> Column:
-    """A declared number column. Its grid starts at its least value, at zero, or on the rows."""
+def declared_column(name: str, declared: Real | Integer | Date | Datetime) -> Column:
+    """A column with only what its declaration states. A grid starts at the least value, or zero."""
+    if isinstance(declared, Date | Datetime):
+        return declared.column(name)
     low = -math.inf if declared.min is None else float(declared.min)
     high = math.inf if declared.max is None else float(declared.max)
     if isinstance(declared, Integer):
         return Column(name, "integer", low, high, step=1.0)
     if declared.step is None:
         return Column(name, "real", low, high, atoms=(low,) if low == high else ())
-    step, origin = float(declared.step), low if math.isfinite(low) else 0.0
-    if tally is not None and (fitting := grid_origin(tally.values, step, origin)) is not None:
-        origin = fitting
-    return Column(name, "real", step=step, origin=origin).with_bounds(low, high)
+    origin = low if math.isfinite(low) else 0.0
+    return Column(name, step=float(declared.step), origin=origin).with_bounds(low, high)
 
 
-def not_a_number(cell: str, name: str) -> DataError:
-    """The error for a cell, given as `Batch.cell` writes it, that should be a number."""
-    text = cell.rpartition(": ")[2].strip("'\"").replace("\\xa0", " ").replace("\\u202f", " ")
-    if re.fullmatch(r"[+-]?[\d.]*,\d+", text) and not re.fullmatch(r"[+-]?\d+,\d{3}", text):
-        option = 'decimal=","' + (', thousands="."' if "." in text else "")
-    elif mark := re.fullmatch(r"[+-]?\d{1,3}([,.' ])\d{3}(\1\d{3})*([.,]\d+)?", text):
-        ambiguous = not mark[2] and not mark[3] and mark[1] in ",."
-        option = f'thousands="{mark[1]}"' + (f' or decimal="{mark[1]}"' if ambiguous else "")
-    elif re.fullmatch(r"[+-]?\d*\.\d+", text):
-        option = 'decimal="."'
+def _numbers(
+    evidence: Evidence, declared: Real | Integer | None, named: bool, plain: bool
+) -> Column | LeftOut:
+    name, profile = evidence.name, evidence.profile
+    if profile.unreadable and not named and _IDENTIFIER_NAME.fullmatch(name):
+        return LeftOut.IDENTIFIER
+    check_numbers(name, profile)
+    if not profile.numbers:
+        return LeftOut.EMPTY
+    close = _is_huge(profile) and profile.high - profile.low < min(
+        abs(profile.low), abs(profile.high)
+    )
+    offset = int(profile.low) if close and not isinstance(declared, Real) else 0
+    tally = evidence.tally(Column(name, offset=offset))
+    if not named and _numbers_rows(evidence, len(tally.values)):
+        return LeftOut.IDENTIFIER
+    tally = tally.including(
+        np.array([*evidence.strays, *([] if offset else [profile.low, profile.high])])
+    )
+    if isinstance(declared, Integer):
+        low, high = (x if x is None else x - offset for x in (declared.min, declared.max))
+        column = declared_column(name, Integer(low, high))
+    elif declared is not None:
+        column = _declared_real(name, declared, tally, plain)
     else:
-        option = f'missing="{text}" (for a gap) or skip= (for a title)'
-    hint = f"mend the cell, or set {option} in table(...); labels need `column {name}: category`"
-    return DataError(f"{cell} is not a number", hint=hint)
+        column = Column(name) if plain else infer_support(name, tally)
+        column = column if column.step else replace(column, decimals=infer_decimals(tally.values))
+    return replace(column, gaps=profile.numbers < evidence.rows, offset=offset)
 
 
-def category_notes(column: Column, profile: Profile) -> list[str]:
-    """What a user might not expect of a category that was inferred."""
-    notes = []
-    if _mostly(profile.numbers + profile.measured, profile) and profile.form == "text":
-        cause = f"of {profile.first_unreadable}" if profile.unreadable else "it is held as text"
-        notes.append(f"{column.name!r} mostly spells numbers, but is a category because {cause}")
-    seen: dict[str, Level] = {}
-    for level in column.levels:
-        key = unicodedata.normalize("NFKC", spell(level)).casefold().rstrip(".")
-        if len(key) > 1 and seen.setdefault(key, level) != level:
-            return [*notes, f"{column.name!r} has both {seen[key]!r} and {level!r} as categories"]
-    return notes
+def _declared_real(name: str, declared: Real, tally: Tally, plain: bool) -> Column:
+    """Its grid moves to where the rows are, and without one it has their atoms."""
+    column = declared_column(name, declared)
+    if column.step:
+        origin = grid_origin(tally.values, column.step, column.origin)
+        bounds = declared_column(name, replace(declared, step=None))
+        moved = replace(column, origin=column.origin if origin is None else origin)
+        return moved.with_bounds(bounds.low, bounds.high)
+    lumpy = declared.atoms and not plain and not column.atoms
+    return replace(column, atoms=infer_atoms(tally)) if lumpy else column
 
 
-def totals_note(name: str, profile: Profile) -> list[str]:
-    """A warning of a row that may sum up the others."""
-    return [
-        f"one row has {label!r} in {name!r}; if it sums up the others, remove it"
-        for label, count in (profile.labels or {}).items()
-        if count == 1 and re.fullmatch(r"(grand )?totals?:?|sum", spell(label), re.IGNORECASE)
-    ]
+def _dates(evidence: Evidence, declared: Date | Datetime | None, plain: bool) -> Column | LeftOut:
+    name, profile = evidence.name, evidence.profile
+    check_dates(name, profile, declared)
+    if not profile.counts["dates"]:
+        return LeftOut.EMPTY
+    zone = "" if not profile.zones else min(profile.zones) if len(profile.zones) == 1 else "UTC"
+    if isinstance(declared, Datetime):
+        declared = replace(declared, zone=declared.zone or zone or None)
+    implied = Datetime(zone=zone or None) if zone or profile.tick < DAY_SECONDS else Date()
+    try:
+        stated = (declared or implied).column(name)
+    except ValueError as error:
+        raise DataError(f"column {name!r}: {error}") from None
+    column = replace(stated.plain(), gaps=profile.counts["dates"] < evidence.rows)
+    extremes = [] if declared else [profile.earliest / DAY_SECONDS, profile.latest / DAY_SECONDS]
+    tally = evidence.tally(column).including(np.array([*evidence.strays, *extremes]))
+    if not plain and len(tally.values):
+        column = on_calendar(column, tally)
+    if declared:
+        return column.with_bounds(stated.low, stated.high)
+    return column if plain else walled(column, tally)
 
 
-def _mostly(count: int, profile: Profile) -> bool:
-    return count > 0 and 2 * count >= profile.numbers + profile.unreadable
+def _is_huge(profile: Profile) -> bool:
+    """Whether the column holds integers that floats would merge."""
+    large = profile.numbers > 0 and HUGE <= max(-profile.low, profile.high) < 1e38
+    return large and "fraction" not in profile.first
 
 
-def _holds_labels(profile: Profile) -> bool:
-    if profile.form != "text":
-        return profile.form == "category"
-    if not _mostly(profile.numbers + profile.dressed + profile.measured, profile):
-        return profile.unreadable > 0
+def _holds_labels(evidence: Evidence) -> bool:
+    profile, counts = evidence.profile, evidence.profile.counts
+    if profile.form == "category" or "padded" in profile.first:
+        return True
+    if not profile.numbers and not profile.unreadable:
+        return len(profile.labels or ()) > 1  # Such as *, ** and ***.
+    if not profile.mostly("numbers", "dressed", "measured"):
+        return not _are_numbers_among_a_word(evidence)
+    if profile.unreadable:
+        return _are_codes(profile)
+    if _is_huge(profile):
+        return 2 * len(evidence.labels) <= counts["labelled"]
+    return counts["strings"] == profile.numbers and not profile.units and _are_typed_codes(evidence)
+
+
+def _are_numbers_among_a_word(evidence: Evidence) -> bool:
+    """Whether many different numbers are mixed with a word or two, such as "not measured"."""
+    words = evidence.profile.words
+    if len(words) > 2 or evidence.profile.numbers <= 10 or re.search(r"\d", "".join(words)):
+        return False
+    return len(evidence.labels) - len(words) > 10
+
+
+def _are_codes(profile: Profile) -> bool:
+    """Whether numbers and a few other cells are labels, such as 0, 1, 2, 3+."""
     labels = profile.labels
     if not labels or len(labels) > MOST_CODES or labels.total() < 2 * len(labels):
         return False
-    if not profile.unreadable:
-        return profile.typed
     # A word on its own, such as "unknown" or "#REF!", is more likely to be a gap than a code.
     odd = [str(label) for label in labels if isinstance(meaning(label), str)]
-    if profile.dressed == profile.unreadable or any(labels[x] < 2 or x[0] == "#" for x in odd):
+    dressed = profile.counts["dressed"] == profile.unreadable
+    if dressed or any(labels[x] < 2 or x[0] == "#" for x in odd):
         return False
     return len(odd) > 2 or any(re.search(r"\d", label) for label in odd)
 
 
+def _are_typed_codes(evidence: Evidence) -> bool:
+    """Whether cells that are typed as text, and all spell numbers, are labels all the same.
+
+    Digits are, unless they neither repeat nor have one length. Other numbers are if they are few
+    and repeat, or if two of them differ only in their spelling, as versions 1.1 and 1.10 do.
+    """
+    texts = list(map(spell, evidence.labels.counts))
+    repeat = not _are_names(evidence)
+    if all(map(str.isdigit, texts)):
+        return repeat or len(set(map(len, texts))) == 1
+    few = len(texts) <= MOST_CODES and evidence.profile.counts["labelled"] >= 2 * len(texts)
+    return few or (repeat and len(set(map(meaning, texts))) < len(texts))
+
+
 def _are_names(evidence: Evidence) -> bool:
-    """Whether labels repeat too rarely to be categories."""
+    """Whether labels repeat too rarely to be categories, or are sentences."""
     if not (labels := evidence.labels):
         return False
-    rows = evidence.profile.labelled * evidence.repeated / evidence.rows
+    rows = evidence.profile.counts["labelled"] * evidence.repeated / evidence.rows
     letters = sum(len(spell(label)) for label in labels.counts)
     if len(labels) > MANY_LABELS and letters > LONG_LABEL * len(labels.counts):
         return True
@@ -178,24 +258,26 @@ def _are_names(evidence: Evidence) -> bool:
     return len(labels) == rows > 1 and bool(_IDENTIFIER_NAME.fullmatch(evidence.name))
 
 
-def _numbers_rows(evidence: Evidence) -> bool:
+def _numbers_rows(evidence: Evidence, distinct: int) -> bool:
     """Whether a number column is a row number or a key."""
     profile = evidence.profile
-    if not profile.whole or evidence.distinct < evidence.sampled or evidence.rows < 2:
+    if not profile.whole or distinct < evidence.sampled or evidence.rows < 2:
         return False
     counts_rows = profile.low in (0, 1) and profile.high - profile.low + 1 == evidence.rows
     named_so = bool(_IDENTIFIER_NAME.fullmatch(evidence.name))
     return named_so or (counts_rows and evidence.rows >= LEAST_ROW_NUMBERS)
 
 
-def _category(evidence: Evidence, levels: tuple[Level, ...] | None) -> Column | str:
+def _category(evidence: Evidence, declared: Category) -> Column | LeftOut:
     """With the declared levels, or else with the commonest labels named and the rest pooled."""
-    column = Column(evidence.name, "category", gaps=evidence.profile.labelled < evidence.rows)
-    if levels is not None:
-        return replace(column, levels=levels)
+    profile = evidence.profile
+    gaps = profile.counts["labelled"] < evidence.rows
+    column = Column(evidence.name, "category", gaps=gaps, ordered=declared.ordered)
+    if declared.levels is not None and len(declared.levels) <= MOST_LEVELS:
+        return replace(column, levels=declared.levels)
     if not (labels := evidence.labels):
-        return EMPTY
-    found = _sorted_levels(labels.counts, evidence.profile.typed)
+        return LeftOut.EMPTY
+    found = _sorted_levels(labels.counts, profile.typed or profile.form == "string")
     column = replace(column, levels=found)
     if len(found) <= MOST_LEVELS and not labels.unseen:
         return column

@@ -6,28 +6,20 @@ from dataclasses import dataclass
 from tdl.schema.labels import meaning, tidy
 
 NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|infinity)"
-# A number with marks that need an option, or that must be removed: 1,5  $1,200  (3)  12%  <0.1
+# What was surely meant as a number, whether or not it can be read: 1,5,0  $1,200  <0.1  12*
 DRESSED_NUMBER = r"[-+($€£¥<>~ ]*\d[\d.,' \xa0]*(?:e[+-]?\d+)?[ )%$€£¥*-]*"
 MEASUREMENT = r"[+-]?(?:(?:\d[\d.,]*)?\d |\d*[.,]\d+)[a-zµ°/²³]{1,5}"
-_CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]m)?"
-_MONTH = (
-    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
-    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
-)
-_DAY = (
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d\d|\d{4})|(?:19|20)\d\d[-/ ]?q[1-4]"
-    rf"|(?:19|20)\d\d[-/]\d\d|(?:\d\d?[- ]?)?{_MONTH}[- ]?(?:\d\d?,? )?(?:\d\d|\d{{4}})"
-    rf"|(?:\d\d?|\d{{4}})[- ]{_MONTH}|\d{{4}}[- ]?w\d\d"
-)
-DATE = rf"(?:{_DAY})(?:[t ]{_CLOCK}.*)?|{_CLOCK}"
 
 USUAL_GAPS = frozenset(
     {"NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "\\N", "n.a.", "N.A."}
 )
-# Among numbers these can only be gaps, while among labels "None" or "-" may be an answer.
+# Among numbers and dates these can only be gaps, while among labels "None" or "-" may be an answer.
 NUMBER_GAPS = (
-    r"|na|n/a|n\.a\.|#n/a|<na>|\\n|-?nan|null|nil|none|missing|[-\x{2013}\x{2014}]+|\.+|\?"
+    r"|na|n/a|n\.a\.|#n/a|<na>|\\n|-?nan|nat|null|nil|none|missing|\.|\?"
+    "|[-\N{EN DASH}\N{EM DASH}]+"
 )
+# Publishers' marks for a figure that is withheld or unknown.
+GAP_MARKS = r"\*+|\.\.+|…|:"
 
 _FORMULA = re.compile(r"'*[=+\-@]")
 
@@ -37,12 +29,16 @@ class Notation:
     """A source's conventions. `missing` holds the user's own marks for a gap.
 
     A source is `typed` if it tells text from numbers itself, as a frame does and CSV does not.
+    `dates` is a format for strptime. `decimal` and `day_first` are None until an option or the
+    cells settle them; till then a point is the decimal mark, and cells that need more are doubtful.
     """
 
-    decimal: str = "."
+    decimal: str | None = None
     thousands: str | None = None
     missing: tuple[str, ...] | None = None
     typed: bool = True
+    dates: str | None = None
+    day_first: bool | None = None
 
     @property
     def gap_labels(self) -> frozenset[str]:

@@ -22,6 +22,8 @@ STEP_ODDS = 1000
 HEAVY = 5
 # Fewer values may all be positive by chance.
 LEAST_AMOUNTS = 10
+# The most grid points for each value, if no value repeats.
+_SPARSEST = 10
 
 
 @dataclass(frozen=True)
@@ -57,19 +59,33 @@ def infer_support(name: str, tally: Tally) -> Column:
         if value.is_integer() and tally.counts[0] > 1 and abs(value) < 2**53:
             return Column(name, "integer", value, value, step=1.0)
         return Column(name, "real", value, value, atoms=(value,))
-    if column := _stepped(name, tally):
-        tally = Tally.of(column.grid(column.steps(values)), tally.counts)
-        low, high = (_ends_steps(tally.counts[::way]) for way in (1, -1))
-    else:
-        column = Column(name, atoms=infer_atoms(tally))
-        low, high = values[0] in column.atoms, values[-1] in column.atoms
-    if high:
-        column = replace(column, high=float(tally.values[-1]))
-    if low or (column.step and tally.values[0] == 0):
-        return replace(column, low=float(tally.values[0]))
-    if _are_amounts(tally):
+    column = walled(_stepped(name, tally) or Column(name, atoms=infer_atoms(tally)), tally)
+    if column.low == -math.inf and _are_amounts(tally):
         return column.with_bounds(0.0, column.high)
     return column
+
+
+def walled(column: Column, tally: Tally) -> Column:
+    """The column with a bound at each end where its values stop short, and do not thin out."""
+    if column.step:
+        tally = Tally.of(column.snap(tally.values), tally.counts)
+        low, high = (_ends_steps(tally.counts[::way]) for way in (1, -1))
+        low |= tally.values[0] == 0 and not column.dated
+    else:
+        low, high = tally.values[0] in column.atoms, tally.values[-1] in column.atoms
+    first, last = float(tally.values[0]), float(tally.values[-1])
+    return replace(column, low=first if low else -math.inf, high=last if high else math.inf)
+
+
+def infer_decimals(values: Floats, least: int = HEAVY) -> int | None:
+    """The decimals that all of at least so many values are written with, if far fewer than fit."""
+    largest = float(np.abs(values).max(initial=0))
+    for places in range(13) if len(values) >= least else ():
+        if largest >= 10.0 ** (12 - places) and (places or largest >= 2**53):
+            break
+        if all(np.array_equal(np.round(some, places), some) for some in (values[:64], values)):
+            return places
+    return None
 
 
 def infer_atoms(tally: Tally) -> tuple[float, ...]:
@@ -110,11 +126,17 @@ def _stepped(name: str, tally: Tally) -> Column | None:
         return None
     starts = np.flatnonzero(np.diff(tally.values, prepend=-np.inf) > noise)
     values, counts = tally.values[starts], np.add.reduceat(tally.counts, starts)
-    if len(values) < 2 or np.count_nonzero(counts > 1) < 0.01 * len(values):
+    if len(values) < 2:
         return None
     unit = _decimal_step(values, noise)
-    step = _coarse_step(values, counts, unit) or unit
-    if not step or _is_spiky(values, counts, step):
+    if np.count_nonzero(counts > 1) < 0.01 * len(values):
+        # Values that never repeat, as years may not, must be round and fill much of their grid.
+        if not unit or len(values) < HEAVY or np.ptp(values) > _SPARSEST * len(values) * unit:
+            return None
+        if _misfit(values, unit, 0.0) > STEP_TOLERANCE:
+            return None
+    step = coarse_step(values, counts, unit) or unit
+    if not step or is_spiky(values, counts, step):
         return None
     if (origin := grid_origin(tally.values, step)) is None:
         return None
@@ -138,7 +160,7 @@ def _decimal_step(values: Floats, noise: float) -> float | None:
     return next(iter(exact + near), None)
 
 
-def _coarse_step(values: Floats, counts: Floats, unit: float | None) -> float | None:
+def coarse_step(values: Floats, counts: Floats, unit: float | None) -> float | None:
     """A step such as 5, 0.25 or 1/12, if chance is unlikely to have put every value on it."""
     gaps, span = np.diff(values), float(values[-1] - values[0])
     if span > gaps.min() * MOST_GRID_POINTS:
@@ -163,7 +185,7 @@ def _coarse_step(values: Floats, counts: Floats, unit: float | None) -> float | 
     return None
 
 
-def _is_spiky(values: Floats, counts: Floats, step: float) -> bool:
+def is_spiky(values: Floats, counts: Floats, step: float) -> bool:
     """Whether a few lone values on a nearly empty grid do the repeating, as atoms would."""
     points = (values[-1] - values[0]) / step
     adjacent = np.diff(values) < 1.5 * step
@@ -177,6 +199,8 @@ def _is_spiky(values: Floats, counts: Floats, step: float) -> bool:
 
 def _ends_steps(counts: Floats) -> bool:
     """Whether the first value of a stepped column is a wall, and not the end of a thin tail."""
+    if len(counts) == 1:
+        return True
     if len(counts) == 2:
         return bool(counts.sum() >= 4)
     cliff = counts[0] >= max(HEAVY, counts[1] / 2)

@@ -9,7 +9,7 @@ from tdl.arrays import Floats
 from tdl.errors import DataError, Span
 from tdl.schema.columns import Column
 from tdl.schema.declared import Category, Declared
-from tdl.schema.kinds import declared_numbers
+from tdl.schema.kinds import declared_column
 from tdl.table.table import Table
 
 LEAST_ROWS = 4096
@@ -39,15 +39,16 @@ def domain_table(
 def _column(name: str, declared: Declared | None, span: Span | None) -> Column:
     if isinstance(declared, Category):
         if declared.levels:
-            return Column(name, "category", levels=declared.levels)
+            return Column(name, "category", levels=declared.levels, ordered=declared.ordered)
         lacks, example = "its levels", 'category(levels=["a", "b"])'
     elif declared is None:
         lacks, example = "a type with bounds or levels", "real(min=0, max=1)"
     else:
-        column = declared_numbers(name, declared)
+        column = declared_column(name, declared)
         if math.isfinite(column.high - column.low):
             return column
-        lacks, example = "both min and max", f"{declared.name}(min=0, max=100)"
+        bounds = 'min="2024-01-01", max="2024-12-31"' if column.dated else "min=0, max=100"
+        lacks, example = "both min and max", f"{declared.name}({bounds})"
     message = f"without a data line, column {name!r} needs {lacks}"
     raise DataError(message, span, f"write it like this: column {name}: {example}")
 

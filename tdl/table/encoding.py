@@ -1,7 +1,8 @@
 """Between a user's rows and a model's matrix, for rows that are scored or sampled."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,10 @@ import numpy as np
 
 from tdl.arrays import Floats
 from tdl.errors import DataError
-from tdl.io.batches import Batch, Rows
+from tdl.io.batches import Batch, Doubt, Rows
+from tdl.io.conventions import settle
 from tdl.io.files import open_files
-from tdl.io.frames import SOURCE, as_array, named_columns, open_columns
+from tdl.io.frames import SOURCE, as_array, named_columns, open_columns, open_lazy
 from tdl.io.table_file import TableFile
 from tdl.io.writing import decode, write_csv
 from tdl.schema.columns import Column
@@ -31,14 +33,16 @@ def encode(rows: Any, columns: Sequence[Column]) -> tuple[Floats, Notes]:
     A table is matched by name, and an array is in the columns' order. One dimension means many
     rows if there is one column, and otherwise one row. The matrix may be the caller's own array.
     """
-    if (named := named_columns(rows)) is None:
+    opened = open_lazy(rows, Notation())
+    if opened is None and (named := named_columns(rows)) is not None:
+        opened = open_columns(SOURCE, *named, Notation())
+    if opened is None:
         array = _matrix(as_array(rows), columns)
-        if array.dtype == np.float64 and all(column.numeric for column in columns):
+        if array.dtype == np.float64 and all(map(_is_held_as_it_is, columns)):
             values = _snapped_matrix(array, columns)
             return values, _notes(_count_faults(values, columns))
-        named = tuple(column.name for column in columns), list(array.T)
-    batches = _batches(open_columns(SOURCE, *named, Notation()), columns)
-    matrices = [code_batch(batch, columns) for batch in batches]
+        opened = open_columns(SOURCE, [c.name for c in columns], list(array.T), Notation())
+    matrices = [values for values, _, _ in _coded(opened, columns)]
     values = np.concatenate([np.empty((0, len(columns))), *matrices])
     return values, _notes(_count_faults(values, columns))
 
@@ -46,26 +50,40 @@ def encode(rows: Any, columns: Sequence[Column]) -> tuple[Floats, Notes]:
 def encode_file(
     file: str | PathLike[str] | TableFile, columns: Sequence[Column]
 ) -> Iterator[tuple[Floats, Notes]]:
-    """A file's rows in order, in one or more batches. The last has the notes on all of them."""
+    """Every row of a file in order, in one or more batches. The last has the notes on them all."""
     file = file if isinstance(file, TableFile) else TableFile(Path(file))
-    rows = open_files(file, [column.name for column in columns])
+    rows = open_files(file, [column.name for column in columns], keep_blank=True)
     found: Counter[tuple[str, str]] = Counter()
-    values: Floats = np.empty((0, len(columns)))
-    blank = 0
-    for batch in _batches(rows, columns):
-        if len(values):
-            yield values, ()
-        values = code_batch(batch, columns)
+    held: Floats = np.empty((0, len(columns)))
+    blank = short = 0
+    for values, batch, understood in _coded(rows, columns):
+        if len(held):
+            yield held, ()
+        held, rows = values, understood
         found += _count_faults(values, columns)
-        blank += batch.blank
-    yield values, (*rows.notes_after(blank), *_notes(found))
+        blank, short = blank + batch.blank, short + batch.short
+    yield held, (*rows.notes_after(blank, short), *_notes(found))
 
 
-def _batches(rows: Rows, columns: Sequence[Column]) -> Iterable[Batch]:
-    names = [column.name for column in columns]
+def _coded(rows: Rows, columns: Sequence[Column]) -> Iterator[tuple[Floats, Batch, Rows]]:
+    """Each batch's values, with the rows as they are understood by then."""
+    names, done = [column.name for column in columns], 0
     for name in names:
         find_name(name, rows.names, rows.source)
-    return (batch for part in rows.parts for batch in part.batches(names))
+    while True:
+        batches = (batch for part in rows.parts for batch in part.batches(names))
+        try:
+            for batch in islice(batches, done, None):
+                yield code_batch(batch, columns), batch, rows
+                done += 1
+        except Doubt as error:
+            rows = settle(rows, names, error)
+        else:
+            return rows.check_unchanged()
+
+
+def _is_held_as_it_is(column: Column) -> bool:
+    return column.numeric and not column.dated and not column.offset
 
 
 def _matrix(array: np.ndarray[Any, Any], columns: Sequence[Column]) -> np.ndarray[Any, Any]:

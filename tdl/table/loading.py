@@ -3,6 +3,8 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
@@ -11,10 +13,11 @@ import numpy as np
 from tdl.arrays import Floats
 from tdl.errors import DataError, Span
 from tdl.io.batches import Rows
-from tdl.io.files import notation_of, open_files
-from tdl.io.frames import SOURCE, as_array, open_columns, split_frame
+from tdl.io.conventions import settling
+from tdl.io.files import is_piped, notation_of, open_files
+from tdl.io.frames import SOURCE, aligned, open_columns, open_lazy, split_frame
 from tdl.io.table_file import TableFile
-from tdl.schema.declared import Category, Declared
+from tdl.schema.declared import Category, Date, Datetime, Declared
 from tdl.schema.labels import spell
 from tdl.schema.names import find_name, matching_names
 from tdl.schema.notation import Notation
@@ -23,10 +26,12 @@ from tdl.table.coding import code_batch
 from tdl.table.domain import domain_table
 from tdl.table.frequencies import are_frequencies
 from tdl.table.passes import Scan, each_part
+from tdl.table.profiling import Interest
 from tdl.table.settling import Request, settle_columns
 from tdl.table.sources import Gaussians, MarronWand, Source
-from tdl.table.survey import Interest, Survey, Surveyor
+from tdl.table.survey import Survey, Surveyor
 from tdl.table.table import Table, Truth
+from tdl.table.totals import by_source, doubtful_total_notes, find_totals, totals_note
 
 HELD_ROWS = 400_000
 HELD_CELLS = 10_000_000
@@ -62,18 +67,19 @@ def load_table(
     truth = None
     if frame is not None:
         typed = notation_of(source, typed=True) if isinstance(source, TableFile) else Notation()
-        names, columns = split_frame(frame, list(declared))
-        if weights is not None:
-            if (weights := as_array(weights)).ndim != 1:
-                raise DataError(f"weights must be one for each row, not shape {weights.shape}")
-            ignored = matching_names(weight, names) if weight else []
-            kept = [position for position in range(len(names)) if position not in ignored]
-            names = (*(names[position] for position in kept), _GIVEN_WEIGHTS)
-            columns = [*(columns[position] for position in kept), weights]
-            weight = _GIVEN_WEIGHTS
-        rows, client = open_columns(SOURCE, names, columns, typed), None
+        if weights is not None or not (rows := open_lazy(frame, typed)):
+            names, columns = split_frame(frame, list(declared))
+            if weights is not None:
+                ignored = matching_names(weight, names) if weight else []
+                kept = [position for position in range(len(names)) if position not in ignored]
+                names = (*(names[position] for position in kept), _GIVEN_WEIGHTS)
+                columns = [*(columns[position] for position in kept), aligned(weights, frame)]
+                weight = _GIVEN_WEIGHTS
+            rows = open_columns(SOURCE, names, columns, typed)
+        client = None
     elif isinstance(source, TableFile):
         rows = open_files(source, list(declared))
+        client = None if is_piped(Path(source.path)) else client
     elif source is None:
         return domain_table(declared, seed, spans)
     else:
@@ -81,8 +87,11 @@ def load_table(
         truth, plain, client = source.truth, True, None
     if weight is not None:
         weight = rows.names[find_name(weight, rows.names, rows.source)]
-    request = Request(_chosen(rows, declared, only, weight, spans), declared, spans, weight, plain)
-    table = _read(rows, request, seed, client)
+    chosen = _chosen(rows, declared, only, weight, spans)
+    keep_totals = source.keep_totals if isinstance(source, TableFile) else truth is not None
+    request = Request(chosen, declared, spans, weight, plain, keep_totals)
+    read = [*chosen, *filter(None, [weight])]
+    table = settling(rows, read, partial(_read, request=request, seed=seed, client=client))
     if truth is None:
         return table
     kept = [find_name(column.name, rows.names) for column in table.columns]
@@ -136,6 +145,15 @@ def _read(rows: Rows, request: Request, seed: int, client: Any) -> Table:
         weighted = " with a weight above zero" if request.weight else ""
         raise DataError(f"{rows.source} has no rows{weighted}")
     sample = survey.reservoir.sample()
+    if not request.keep_totals and (
+        totals := find_totals(survey.sums, sample, survey.held == survey.rows)
+    ):
+        rows = replace(
+            rows.amended(dropped=by_source(totals)), notes=(*rows.notes, totals_note(totals))
+        )
+        del survey, sample
+        return _read(rows, request, seed, client)
+    survey.check_types_agree()
     weights = repeats = None
     if request.weight:
         own = np.concatenate([batch.weights for batch in sample])
@@ -143,15 +161,18 @@ def _read(rows: Rows, request: Request, seed: int, client: Any) -> Table:
             repeats = own
         weights = survey.reservoir.adjusted(own)
     columns, left_out, notes = settle_columns(rows, request, survey, sample, repeats, client)
+    scan = Scan(rows, survey.rows, columns, request.weight, client)
+    if not request.keep_totals:
+        notes += doubtful_total_notes(survey.sums)
     return Table(
         columns,
         np.concatenate([code_batch(batch, columns) for batch in sample]),
         weights,
         survey.rows,
         survey.total,
-        Scan(rows.parts, columns, request.weight, client) if survey.held < survey.rows else None,
+        scan if survey.held < survey.rows else None,
         left_out,
-        (*rows.notes_after(survey.blank), *notes),
+        (*rows.notes_after(survey.blank, survey.short), *notes),
         frequencies=repeats is not None,
         squares=survey.squares,
     )
@@ -161,14 +182,17 @@ def _survey(rows: Rows, request: Request, seed: int, client: Any) -> Survey:
     interests = dict.fromkeys(request.names, Interest())
     for name, kind in request.declared.items():
         if isinstance(kind, Category):
-            interests[name] = Interest(True, frozenset(map(spell, kind.levels or ())))
+            interests[name] = Interest(True, levels=frozenset(map(spell, kind.levels or ())))
+        elif kind is not None:
+            dated = isinstance(kind, Date | Datetime)
+            interests[name] = Interest(dated=dated, numeric=not dated)
     size = min(HELD_ROWS, HELD_CELLS // len(interests))
     # Knowing how many rows of equal weight to expect, each part need keep only its share.
     expected = 0 if request.weight else sum(part.length or 0 for part in rows.parts)
     cutoff = (size + 10 * math.sqrt(size)) / expected if expected else math.inf
     surveyor = Surveyor(interests, request.weight, seed, size, cutoff)
     survey = surveyor.start()
-    for found in each_part("reading rows", surveyor, rows.parts, client):
+    for found in each_part("reading rows", surveyor, rows, client):
         survey.absorb(found)
     survey.reservoir.trim()
     return survey

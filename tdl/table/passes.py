@@ -1,6 +1,6 @@
 """Passes over every row of a large table, here or on a cluster."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from tdl.arrays import Floats
 from tdl.errors import DataError
-from tdl.io.batches import Batch, Part, weighted_batches
+from tdl.io.batches import Batch, Part, Rows, weighted_batches
 from tdl.progress import announce
 from tdl.schema.columns import Column
 from tdl.table.cluster import on_workers
@@ -25,11 +25,13 @@ MOST_STRAYS = 1000
 def each_part(
     stage: str,
     work: Callable[[int, Part], Result],
-    parts: Sequence[Part],
+    rows: Rows,
     client: Any,
     threads: int | None = None,
 ) -> Iterator[Result]:
     """`work(index, part)` for every part. Results come in order, so that sums are repeatable."""
+    parts = rows.parts
+    rows.check_unchanged()
     if client is None:
         results: Iterator[Result] = (
             result
@@ -42,17 +44,19 @@ def each_part(
     for done, result in enumerate(results, start=1):
         announce(stage, done / len(parts))
         yield result
+    rows.check_unchanged()
 
 
 @dataclass(frozen=True)
 class Checker:
     """The work of finding the values in one part that lie outside their columns' support.
 
-    Such a value is an error in a `declared` column. Of the others, some are returned.
+    A value that breaks what is `declared` of its column is an error. Of the others, some are
+    returned.
     """
 
     columns: tuple[Column, ...]
-    declared: Collection[str]
+    declared: Mapping[str, Column]
     weight: str | None
 
     def __call__(self, index: int, part: Part) -> dict[str, Floats]:
@@ -65,13 +69,14 @@ class Checker:
         strays = {}
         for column in self.columns:
             values = code_column(batch, column)
-            for fault, rows in faults(values, column).items():
-                if column.name in self.declared:
+            if stated := self.declared.get(column.name):
+                for fault, rows in faults(values, stated).items():
                     raise DataError(
                         f"{batch.cell(column.name, int(rows.argmax()))} is {fault}",
-                        hint=f"mend the cell, or the line that declares it {column.describe()}",
+                        hint=f"mend the cell, or the line that declares it {stated.describe()}",
                     )
-                strays[column.name] = values[rows]
+            if stated != column and (found := faults(values, column)):
+                strays[column.name] = values[np.logical_or.reduce(list(found.values()))]
         return strays
 
 
@@ -82,9 +87,10 @@ def add_strays(strays: dict[str, Floats], more: dict[str, Floats]) -> None:
 
 @dataclass(frozen=True)
 class Scan:
-    """The counting pass: each counter's totals over every row."""
+    """The counting pass: each counter's totals over every row, of which there are `count`."""
 
-    parts: Sequence[Part]
+    rows: Rows
+    count: int
     columns: tuple[Column, ...]
     weight: str | None
     client: Any
@@ -92,11 +98,16 @@ class Scan:
     def __call__(self, counters: Sequence[Counter]) -> list[Floats]:
         work = _Count(self.columns, self.weight, tuple(counters))
         # One part at a time, because the counters use every core themselves.
-        return _added(each_part("counting rows", work, self.parts, self.client, threads=1))
+        found = _added(each_part("counting rows", work, self.rows, self.client, threads=1))
+        if not found or found[0][0] != self.count:
+            raise DataError(f"{self.rows.source} changed while it was being read")
+        return found[1:]
 
 
 @dataclass(frozen=True)
 class _Count:
+    """Gives the number of rows, and then each counter's totals."""
+
     columns: tuple[Column, ...]
     weight: str | None
     counters: tuple[Counter, ...]
@@ -107,7 +118,8 @@ class _Count:
 
     def _totals(self, batch: Batch) -> list[Floats]:
         values = code_batch(batch, self.columns)
-        return [counter.totals(values, batch.weights) for counter in self.counters]
+        totals = [counter.totals(values, batch.weights) for counter in self.counters]
+        return [np.array([len(batch)], float), *totals]
 
 
 def _added(partial_sums: Iterator[list[Floats]]) -> list[Floats]:

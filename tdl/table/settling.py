@@ -1,5 +1,6 @@
 """Settling a table's columns from its survey, and holding every row to them."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,23 +13,19 @@ from tdl.arrays import Floats
 from tdl.errors import DataError, Span, placed
 from tdl.io.batches import Batch, Rows
 from tdl.schema.columns import Column
+from tdl.schema.complaints import column_notes, for_labels
+from tdl.schema.dates import DAY_SECONDS
 from tdl.schema.declared import Declared
-from tdl.schema.kinds import (
-    EMPTY,
-    IDENTIFIER,
-    RARE_LABELS,
-    Evidence,
-    category_notes,
-    decide,
-    totals_note,
-)
+from tdl.schema.kinds import Evidence, LeftOut, decide, declared_column
 from tdl.schema.labels import Level, spell
 from tdl.schema.pooling import MOST_LEVELS, Labels, unseen_labels
 from tdl.schema.profile import Profile
 from tdl.schema.support import Tally
+from tdl.table.coding import code_column
 from tdl.table.passes import Checker, add_strays, each_part
+from tdl.table.profiling import count_labels
 from tdl.table.sampling import Reservoir
-from tdl.table.survey import Survey, count_labels
+from tdl.table.survey import Survey
 from tdl.threads import in_parallel
 
 
@@ -41,6 +38,7 @@ class Request:
     spans: Mapping[str, Span]
     weight: str | None
     plain: bool
+    keep_totals: bool = False
 
 
 def settle_columns(
@@ -55,29 +53,28 @@ def settle_columns(
 
     `repeats` are the sample's weights, if they are frequencies.
     """
-    found = in_parallel(lambda name: _evidence(name, survey, sample, repeats), request.names)
-    evidence = dict(zip(request.names, found, strict=True))
+    notes = _settle_na(request, survey, sample)
+    evidence = {name: _evidence(name, survey, sample, repeats) for name in request.names}
 
-    def settled(name: str, keep: bool = False) -> Column | str:
+    def settled(name: str, keep: bool = False) -> Column | LeftOut:
         named = name in request.declared
         with placed(request.spans.get(name)):
             verdict = decide(
                 evidence[name], request.declared.get(name), named or keep, request.plain
             )
-            if named and isinstance(verdict, str):
-                hint = f"leave it out, or for dates write: column {name}: category"
+            if named and isinstance(verdict, LeftOut):
                 raise DataError(
-                    f"column {name!r} cannot be modelled: {verdict}",
-                    hint=hint if "dates" in verdict else None,
+                    f"column {name!r} cannot be modelled: {verdict.value}",
+                    hint=for_labels(name) if verdict is LeftOut.UNREAD_DATES else None,
                 )
         return verdict
 
-    verdicts = {name: settled(name) for name in request.names}
-    if all(isinstance(verdict, str) for verdict in verdicts.values()):
+    verdicts = dict(zip(request.names, in_parallel(settled, request.names), strict=True))
+    if all(isinstance(verdict, LeftOut) for verdict in verdicts.values()):
         # Alone, 0, 1, 2, ... is data: the values of a table of frequencies, say.
         for name, verdict in verdicts.items():
-            numbered = verdict == IDENTIFIER and not survey.profiles[name].unreadable
-            if numbered or (verdict == RARE_LABELS and request.weight):
+            numbered = verdict is LeftOut.IDENTIFIER and not survey.profiles[name].unreadable
+            if numbered or (verdict is LeftOut.RARE_LABELS and request.weight):
                 verdicts[name] = settled(name, keep=True)
 
     unchecked = list(verdicts)
@@ -89,39 +86,62 @@ def settle_columns(
     ]:
         strays = _strays(rows, request, doubtful, sample, survey.held < survey.rows, client)
         for name, values in strays.items():
-            evidence[name] = replace(evidence[name], tally=evidence[name].tally.including(values))
+            evidence[name] = replace(evidence[name], strays=(*evidence[name].strays, *values))
             verdicts[name] = settled(name, keep=True)
         unchecked = list(strays)
 
     columns = tuple(verdict for verdict in verdicts.values() if isinstance(verdict, Column))
     left_out = {
-        name: verdict
+        name: verdict.value
         for name, verdict in verdicts.items()
         # A separator at the end of every line makes a column that nobody meant.
-        if isinstance(verdict, str) and not (verdict == EMPTY and name.startswith("unnamed_"))
+        if isinstance(verdict, LeftOut)
+        and not (verdict is LeftOut.EMPTY and name.startswith("unnamed_"))
     }
     if not columns:
         reasons = "; ".join(f"{name!r}: {why}" for name, why in list(left_out.items())[:5])
         hint = "to model labels all the same, write: column NAME: category"
-        raise DataError(f"{rows.source} has no column to model ({reasons or EMPTY})", hint=hint)
-    inferred = [c for c in columns if not c.numeric and request.declared.get(c.name) is None]
-    notes = [note for c in inferred for note in category_notes(c, survey.profiles[c.name])]
-    notes += [note for name in request.names for note in totals_note(name, survey.profiles[name])]
+        message = f"{rows.source} has no column to model ({reasons or LeftOut.EMPTY.value})"
+        raise DataError(message, hint=hint)
+    for column in columns:
+        inferred = request.declared.get(column.name) is None
+        notes += column_notes(column, survey.profiles[column.name], inferred)
     return columns, left_out, notes
 
 
+def _settle_na(request: Request, survey: Survey, sample: list[Batch]) -> list[str]:
+    """Among two-letter codes NA becomes a label, unless other columns write their gaps so."""
+    holding = {name: own for name, own in survey.profiles.items() if own.counts["na"]}
+    coded = [
+        name
+        for name, own in holding.items()
+        if sample[0].cells[name].notation.missing is None
+        and not own.typed
+        and getattr(request.declared.get(name), "levels", None) is None
+        and own.labels
+        and all(re.fullmatch("[A-Z]{2}", spell(label)) for label in own.labels)
+    ]
+    if len(coded) < len(holding):
+        return [
+            f"NA among the codes of {name!r} is a gap; missing=[] makes it one more"
+            for name in coded
+        ]
+    for name in coded:
+        profile = holding[name]
+        profile.counts["labelled"] += profile.counts["na"]
+        profile.labels = (profile.labels or Counter()) + Counter(NA=profile.counts["na"])
+    return [
+        f'NA in {name!r} is a code like the others; missing="NA" makes it a gap' for name in coded
+    ]
+
+
 def _evidence(name: str, survey: Survey, sample: list[Batch], repeats: Floats | None) -> Evidence:
-    profile = survey.profiles[name]
-    values = np.full(survey.held, np.nan)
-    if profile.numbers:
-        values = np.concatenate([batch.cells[name].numbers for batch in sample])
-    tally = Tally.of(values, repeats)
-    distinct = len(tally.values)
-    if profile.numbers:
-        tally = tally.including(np.array([profile.low, profile.high]))
+    def tally(column: Column) -> Tally:
+        return Tally.of(np.concatenate([code_column(batch, column) for batch in sample]), repeats)
+
     repeated = survey.rows if repeats is None else survey.total
     labels = partial(_labels, name, survey, sample)
-    return Evidence(name, profile, tally, distinct, survey.held, survey.rows, repeated, labels)
+    return Evidence(name, survey.profiles[name], survey.held, survey.rows, repeated, tally, labels)
 
 
 def _labels(name: str, survey: Survey, sample: list[Batch]) -> Labels:
@@ -154,10 +174,19 @@ def _may_not_hold(column: Column, profile: Profile, declared: bool) -> bool:
             return False
         known = set(map(spell, column.levels))
         return declared and (profile.labels is None or not known >= set(map(spell, profile.labels)))
+    if column.dated:
+        return declared or (column.step > 0 and round(column.step * DAY_SECONDS) != profile.tick)
+    if column.offset:
+        return True
     if declared and (profile.low < column.low or profile.high > column.high):
         return True
     whole = profile.whole and column.step == 1 and column.origin.is_integer()
     return bool(column.step) and not whole
+
+
+def _as_stated(column: Column, declared: Any) -> Column:
+    zoned = replace(declared, zone=column.zone) if column.zone else declared
+    return declared_column(column.name, zoned)
 
 
 def _strays(
@@ -169,13 +198,19 @@ def _strays(
     client: Any,
 ) -> dict[str, Floats]:
     """Values off the inferred steps, from any row. A cell that breaks a declaration is an error."""
-    declared = {name for name, kind in request.declared.items() if kind is not None}
+    declared = {name: kind for name, kind in request.declared.items() if kind is not None}
+    # The step of dates is inferred even if they are declared, and so are bounds moved onto it.
+    stated = {
+        column.name: column if not column.dated else _as_stated(column, declared[column.name])
+        for column in columns
+        if column.name in declared
+    }
     if sampled:
-        checker = Checker(tuple(columns), declared, request.weight)
-        found = each_part("checking rows", checker, rows.parts, client)
+        checker = Checker(tuple(columns), stated, request.weight)
+        found = each_part("checking rows", checker, rows, client)
     else:
         # Inference has seen every row already.
-        checker = Checker(tuple(c for c in columns if c.name in declared), declared, request.weight)
+        checker = Checker(tuple(stated.values()), stated, request.weight)
         found = (checker.check(batch) for batch in sample)
     strays: dict[str, Floats] = {}
     for more in found:

@@ -20,16 +20,6 @@ VALUES = [[0, 1.5, 1], [1, np.nan, 2], [0, 2.25, 2], [np.nan, 1234.5, 3]]
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="t.csv", declared=None, **options):
-        path = tmp_path / name
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return load_table(TableFile(path, **options), declared=declared or {})
-
-    return read
-
-
 def assert_clean(table):
     assert [column.name for column in table.columns] == ["kind", "mass", "n"]
     assert table.columns[0].levels == ("café", "tea")
@@ -58,6 +48,15 @@ FORMS = {
     "separate accent": (CLEAN.replace("é", "e\u0301", 1), {}),
     "thousands": (CLEAN.replace("1234.5", '"1,234.5"'), {"thousands": ","}),
     "european thousands": (EUROPEAN.replace("1234", "1.234"), {"thousands": "."}),
+    "thousands shown": (CLEAN.replace("1234.5", '"1,234.5"'), {}),
+    "european thousands shown": (EUROPEAN.replace("1234", "1.234"), {}),
+    "spaced thousands": (EUROPEAN.replace("1234", "1\xa0234"), {}),
+    "quoted decimal commas": (re.sub(r"(\d+)\.(\d+)", r'"\1,\2"', CLEAN), {}),
+    "own separator": (CLEAN.replace(",", "^"), {"separator": "^"}),
+    "named tab": (CLEAN.replace(",", "\t"), {"separator": "tab"}),
+    "comments": ('# a "licence, of many lines\n' * 300 + "# kind,kg,count\n" + CLEAN, {}),
+    "rule": (CLEAN.replace("n\n", "n\n-,-,-\n") + "=====\n", {}),
+    "footnote": (CLEAN + "\nSource: a survey\n", {}),
     "cp1252": (CLEAN.encode("cp1252"), {"encoding": "cp1252"}),
     "utf-16": (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
     "gzip": (gzip.compress(CLEAN.encode()), {"name": "t.csv.gz"}),
@@ -78,15 +77,13 @@ def test_ordinary_forms_give_the_clean_table(read, form):
         (("a\n" + "b\n" * 9000 + "é").encode("cp1252"), "not utf-8 text.*encoding="),
         ("title\n\n" + CLEAN + "tea,1,2,3\n", "row 8: 'tea,1,2,3' has 4 cells"),
         (CLEAN + "\n \ntea,#REF!,2\n", "row 8, column 'mass': '#REF!' is not a number.*missing="),
-        (CLEAN.replace("1234.5", '"1,234.5"'), "row 5, column 'mass'.*thousands=\",\""),
-        ('a,b\n"1,5",1\n"2,5",2\n', "row 2, column 'a'.*decimal=\",\""),
-        ("a,b\n$5,1\n$7,2\n", "row 2, column 'a': '.5' is not a number"),
-        ("a;b\n1.234;1\n12.500;2\n", "row 2: '1.234' could have a decimal point or a thousands"),
-        (EUROPEAN.replace("1234", "1.234"), "row 5, column 'mass'.*thousands=\".\""),
+        ('a,b\n"1,500",1\n"2,250",2\n', 'row 2, column \'a\'.*decimal="," or thousands=","'),
+        ("a;b\n12,400;1\n", "row 2: '12,400' could have a decimal mark or a thousands"),
+        ("a;b\n1.234;1\n12.500;2\n", "row 2: '1.234' could have a decimal mark or a thousands"),
         ("x\n1,5\n2,5\n3,5\n", "row 2 holds data.*decimal="),
-        ('n,s\n1,a\n2,"b\n3,c\n4,d\n', "row 3: a quotation mark is never closed"),
+        ('n,s\n1,a\n2,"b\n3,c\n4,d\n', "line 3: a quotation mark joins the rows"),
+        ('n,s\na,a\nb,"b\nc\n', "row 3: a quotation mark is never closed"),
         ("a,b\n5.5 mm,1\n7 mm,2\n", "row 2, column 'a': '5.5 mm' is not a number"),
-        ("a\n3\xa0200\n4\xa0100\n", 'thousands=" "'),
         ("a,a\n1,2\n", "more than one column named 'a'"),
         ("a,b\n", "has no rows"),
         ("", "is empty"),
@@ -133,8 +130,7 @@ def test_near_duplicate_labels_are_noted(read):
     assert "'TEA' and 'tea'" in read(CLEAN + "TEA,1,1\n").notes[0]
 
 
-def test_a_row_of_totals_and_doses_as_labels_are_noted(read):
-    assert "one row has 'Total' in 'kind'" in read(CLEAN + "Total,1238.25,8\n").notes[0]
+def test_doses_as_labels_are_noted(read):
     assert "'dose' mostly spells numbers" in read("dose\n" + "5 mg\n10 mg\n" * 3).notes[0]
 
 

@@ -23,7 +23,8 @@ FIVE = [0.137, 1.618, math.e, math.pi, 7.389]
 # values, then kind, step, low, high and atoms
 CASES = {
     "continuous": (NORMAL, "real", 0, -INF, INF, ()),
-    "no repeats": ([1, 2, 3, 4, 5], "real", 0, -INF, INF, ()),
+    "no repeats": ([1, 2, 3, 4, 5], "integer", 1, -INF, INF, ()),
+    "sparse": ([1, 20, 33, 470, 500], "real", 0, -INF, INF, ()),
     "whole": (np.rint(50 + 5 * NORMAL), "integer", 1, -INF, INF, ()),
     "tenths": (np.round(9 + NORMAL, 1), "real", 0.1, -INF, INF, ()),
     "quarters": (np.rint(20 * NORMAL) / 4, "real", 0.25, -INF, INF, ()),
@@ -88,7 +89,7 @@ def test_precision_does_not_matter(values, dtype):
 )
 def test_every_row_lies_in_the_inferred_support(values, scale, repeats):
     values = np.repeat([*values, 1.0], repeats) * scale
-    table = load_table(None, frame=values)
+    table = load_table(TableFile("unread", keep_totals=True), frame=values)
     assert not faults(table.values[:, 0], table.columns[0])
     slack = 1.1e-3 * table.columns[0].step
     assert table.values[:, 0] == pytest.approx(values, abs=slack, nan_ok=True)
@@ -149,8 +150,8 @@ def test_unusable_columns_are_left_out_with_a_reason():
     frame = {
         "number": rows + 1,
         "customer_id": rows * 7 + 3,
-        "day": pd.date_range("2020-01-01", periods=500),
-        "written": [f"{n % 28 + 1}/03/2021" for n in rows],
+        "clock": [f"{n % 24}:{n // 24:02}" for n in rows],
+        "day": [f"Mar-{n % 28 + 1:02}" for n in rows],
         "remark": [f"remark {n}" if n < 40 else None for n in rows],
         "town": [f"t{n // 2}" for n in rows],
         "nothing": [np.nan] * 500,
@@ -161,21 +162,13 @@ def test_unusable_columns_are_left_out_with_a_reason():
     frame = pd.DataFrame(frame)
     table = load_table(None, frame=frame)
     assert [column.name for column in table.columns] == ["town", "even", "year"]
-    words = ["identifies", "identifies", "dates", "dates", "hardly", "no values", "single"]
+    words = ["identifies", "identifies", "times of day", "dates=", "hardly", "no values", "single"]
     assert all(word in why for word, why in zip(words, table.left_out.values(), strict=True))
     declared = {"town": None, "number": None, "day": Category()}
     named = load_table(None, frame=frame, declared=declared, only=True)
-    assert [len(column.levels) for column in named.columns] == [250, 0, 500]
-    with pytest.raises(DataError, match="'day' cannot be modelled: it holds dates"):
+    assert [len(column.levels) for column in named.columns] == [250, 0, 28]
+    with pytest.raises(DataError, match="'day' cannot be modelled: its dates need their format"):
         load_table(None, frame=frame, declared={"day": None}, only=True)
-
-
-@pytest.mark.parametrize(
-    "text", ["2024-03-01T09:30:00Z", "1.3.24", "March 1, 2024", "1987 Jan", "2024 Q1", "9:30 pm"]
-)
-def test_dates_in_text_are_left_out(text):
-    table = load_table(None, frame={"when": [text] * 3, "race": ["1. White", "2. Black", None]})
-    assert (dict(table.left_out), table.notes) == ({"when": "it holds dates or times"}, ())
 
 
 def test_codes_are_categories_with_a_note():

@@ -129,9 +129,12 @@ def test_facts(tmp_path):
     path.write_bytes(
         b'\xef\xbb\xbfQuery; Value;Within\r\nP(sex = "F");0,5;\r\n\r\nquantile(x, 0.9);12;0,25\r\n'
     )
-    assert read_facts(path) == [(2, 'P(sex = "F")', 0.5, None), (4, "quantile(x, 0.9)", 12, 0.25)]
+    assert read_facts(TableFile(path)) == [
+        (2, 'P(sex = "F")', 0.5, None),
+        (4, "quantile(x, 0.9)", 12, 0.25),
+    ]
     path.write_text("query,value\nmean(x),3\n")
-    assert read_facts(path) == [(2, "mean(x)", 3, None)]
+    assert read_facts(TableFile(path)) == [(2, "mean(x)", 3, None)]
 
 
 @pytest.mark.parametrize(
@@ -141,9 +144,11 @@ def test_facts(tmp_path):
         ("query,value\nmean(x),3\nmean(y),\n", "row 3, column 'value'"),
         ("query,value,within\nmean(x),3,-1\n", "row 2, column 'within'"),
         ("query,value\n", "no facts"),
+        ("query,value,tolerance\nmean(x),3,1\n", "has a column 'tolerance'"),
+        ("query;value\ncount(x > 1);12,400\n", r'thousands="," in known table\('),
     ],
 )
 def test_bad_facts(tmp_path, content, message):
     (path := tmp_path / "totals.csv").write_text(content)
     with pytest.raises(DataError, match=message):
-        read_facts(path)
+        read_facts(TableFile(path))

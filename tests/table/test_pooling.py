@@ -13,7 +13,7 @@ from tdl.model.clauses import Choices, intersected
 from tdl.model.components import Components, Mixture
 from tdl.schema import kinds
 from tdl.schema.columns import Column
-from tdl.table import loading, survey
+from tdl.table import loading, profiling, survey
 from tdl.table.encoding import encode
 from tdl.table.loading import load_table
 
@@ -39,7 +39,8 @@ def test_the_commonest_labels_keep_their_names(monkeypatch):
 
 def test_the_labels_that_a_sample_misses_are_estimated(monkeypatch):
     monkeypatch.setattr(loading, "HELD_ROWS", 4000)
-    monkeypatch.setattr(survey, "MOST_COUNTED", 100)
+    for module in (profiling, survey):
+        monkeypatch.setattr(module, "MOST_COUNTED", 100)
     codes = np.random.default_rng(0).permutation(40_000)
     frame = {"g": [f"g{n % 5000}" for n in codes], "key": [f"k{n}" for n in codes]}
     table = load_table(None, frame=frame)

@@ -1,0 +1,101 @@
+"""Numbers as people write them: with grouped digits, a currency, a percent sign or brackets."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tdl.arrays import Bools, Floats
+from tdl.io.arrow import matches, to_mask, to_numpy, where
+from tdl.schema.notation import NUMBER, Notation
+
+_SPACE = "[ \xa0\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}]"
+_CURRENCY = (
+    r"(?:(?:us|ca?|au?|nz|hk|s|r|mx)?\$|\p{Sc}|kr|zł|kč"
+    r"|(?-i:USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|CNY|INR|SEK|NOK|DKK|PLN|CZK|BRL|MXN|ZAR))"
+)
+
+
+class Amounts(NamedTuple):
+    """Each word's number, or NaN. `units` has the first word with each currency or percent sign.
+
+    A `doubtful` word is a number once the decimal mark is known.
+    """
+
+    values: Floats
+    doubtful: Bools
+    units: dict[str, int]
+
+
+def read_numbers(words: pa.Array, notation: Notation) -> Amounts:
+    """The numbers that some words spell. The last word is the empty one."""
+    doubtful = np.zeros(len(words), bool)
+    plain = words
+    if notation.decimal == ",":
+        plain = pc.replace_substring(pc.replace_substring(words, ".", "!"), ",", ".")
+    try:
+        # Most number columns need no pattern. A cast that fails is slow, so a few words go first.
+        plain[: min(32, len(plain) - 1)].cast(pa.float64())
+        return Amounts(np.append(to_numpy(plain[:-1].cast(pa.float64())), np.nan), doubtful, {})
+    except pa.ArrowInvalid:
+        values = np.full(len(words), np.nan)
+    plain = _with_hyphens(plain)
+    readable = matches(plain, NUMBER)
+    values[readable] = to_numpy(where(plain, readable).cast(pa.float64()))
+    rest = np.flatnonzero(~readable)
+    others = _with_hyphens(where(words, ~readable))
+    fits = matches(others, _dressed(notation.decimal or ".", notation.thousands))
+    if notation.decimal is None:
+        either = fits | (by_comma := matches(others, _dressed(",", notation.thousands)))
+        marked = to_mask(pc.match_substring(others, ","))
+        marked |= by_comma & to_mask(pc.match_substring(others, ".")) & ~matches(others, ".*%.*")
+        doubtful[rest] = either & (marked | ~fits)
+        fits &= ~doubtful[rest]
+    rest, others = rest[fits], where(others, fits)
+    digits = pc.replace_substring_regex(others, rf"[^0-9{notation.decimal or '.'}]+", "")
+    sizes = to_numpy(pc.replace_substring(digits, ",", ".").cast(pa.float64()))
+    values[rest] = np.where(to_mask(pc.match_substring_regex(others, "[(-]")), -sizes, sizes)
+    return Amounts(values, doubtful, _units(others, rest))
+
+
+def decimal_mark(words: pa.Array, thousands: str | None) -> str | None:
+    """The mark that more of these words need in order to be numbers, if any needs one."""
+    words = _with_hyphens(words)
+    point, comma = (matches(words, _dressed(mark, thousands)) for mark in ".,")
+    # Dollars and pounds are written with a decimal point.
+    comma &= ~(point & matches(words, r"[-+( ]*(?:us)?[$£].*"))
+    points, commas = np.count_nonzero(point & ~comma), np.count_nonzero(comma & ~point)
+    return None if points == commas == 0 else "." if points >= commas else ","
+
+
+def _with_hyphens(words: pa.Array) -> pa.Array:
+    return pc.replace_substring(words, "\N{MINUS SIGN}", "-")
+
+
+def _dressed(decimal: str, thousands: str | None) -> str:
+    """The pattern of a number with this decimal mark, and with any sign, unit and grouping."""
+    marks = [_SPACE, "['\N{RIGHT SINGLE QUOTATION MARK}]", "," if decimal == "." else r"\."]
+    marks += [re.escape(thousands)] if thousands and not thousands.isspace() else []
+    wholes = [r"\d+", *(rf"[1-9]\d{{0,2}}(?:{mark}\d{{3}})+" for mark in marks)]
+    if decimal == ".":
+        wholes.append(r"[1-9]\d?(?:,\d\d)+,\d{3}")  # Lakhs and crores.
+    point, gap = re.escape(decimal), f"{_SPACE}*"
+    size = rf"(?:(?:{'|'.join(wholes)})(?:{point}\d+)?|{point}\d+)"
+    amount = rf"(?:(?:{_CURRENCY}{gap})?{size}|{size}{gap}(?:{_CURRENCY}|%))"
+    return (
+        rf"[+-]?{gap}{amount}|{amount}-|\({gap}{amount}{gap}\)"
+        rf"|{_CURRENCY}{gap}(?:[+-]{size}|\({size}\))|(?:\({size}\)|{size}-){gap}(?:{_CURRENCY}|%)"
+    )
+
+
+def _units(words: pa.Array, places: np.ndarray) -> dict[str, int]:
+    units: dict[str, int] = {}
+    left = to_mask(pc.match_substring_regex(words, r"[\p{Sc}\pL%]"))
+    while left.any():
+        first = int(left.argmax())
+        unit = pc.extract_regex(words[first], r"(?P<unit>[\p{Sc}\pL%]+)")["unit"].as_py()
+        units[unit] = int(places[first])
+        left &= ~matches(words, rf"[^\p{{Sc}}\pL%]*{re.escape(unit)}[^\p{{Sc}}\pL%]*")
+    return units

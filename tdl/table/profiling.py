@@ -1,0 +1,201 @@
+"""Looking at one column of one batch of rows."""
+
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tdl.arrays import Bools, Floats
+from tdl.io.arrow import from_numpy, matches, to_mask, where
+from tdl.io.batches import Batch
+from tdl.io.cells import Cells, Moments, Numbers, Words
+from tdl.io.date_text import DATE_LIKE, TIME_OF_DAY, read_dates
+from tdl.schema.date_support import tick_of
+from tdl.schema.kinds import HUGE
+from tdl.schema.labels import Level, spell
+from tdl.schema.notation import DRESSED_NUMBER, GAP_MARKS, MEASUREMENT
+from tdl.schema.pooling import MOST_LEVELS
+from tdl.schema.profile import MOST_WORDS, Finding, Profile
+
+# Beyond this many, a column's labels are counted in the sample alone.
+MOST_COUNTED = 2 * MOST_LEVELS
+# A column of numbers with more different cells than this is no category.
+_FEW_NUMBERS = 400
+# The words that are tried, to see whether a batch is worth reading as dates.
+_PROBES = 32
+
+
+@dataclass(frozen=True)
+class Interest:
+    """What a column is declared to hold, and the levels that are then never gaps."""
+
+    categorical: bool = False
+    dated: bool = False
+    numeric: bool = False
+    levels: frozenset[str] = frozenset()
+
+
+def profile_of(batch: Batch, name: str, interest: Interest, counting: bool) -> Profile:
+    """With `counting`, labels are counted if the column may be a category."""
+    cells = batch.cells[name]
+    profile = Profile(cells.form, cells.notation.typed, labels=None)
+    _add_numbers(profile, batch, name)
+    if isinstance(cells, Words):
+        _add_words(profile, batch, name, cells, interest)
+    elif isinstance(cells, Moments):
+        profile.counts["unreadable"] = _find(profile, "unreadable", batch, name, cells.unreadable)
+    free = not interest.categorical and not interest.numeric
+    if interest.dated or (free and _may_be_dated(cells, profile)):
+        _add_dates(profile, batch, name, interest.dated)
+    wanted = interest.categorical or cells.form == "category"
+    wanted |= not profile.numbers and not profile.unreadable
+    if isinstance(cells, Words):
+        wanted |= profile.unreadable > profile.counts["dates"] or len(cells.words) <= _FEW_NUMBERS
+        wanted |= "padded" in profile.first or cells.form == "string"
+        counting &= len(cells.words) <= MOST_COUNTED
+    if wanted and counting:
+        profile.labels = count_labels(cells, interest.levels)
+        profile.counts["labelled"] = profile.labels.total()
+    elif profile.numbers == len(batch):
+        profile.counts["labelled"] = len(batch)
+    else:
+        profile.counts["labelled"] = len(batch) - int(np.count_nonzero(cells.gaps))
+    return profile
+
+
+def count_labels(
+    cells: Cells, kept: frozenset[str] = frozenset(), weights: Floats | None = None
+) -> Counter[Level]:
+    """The rows, or their weight, with each label. Gaps are left out, unless they are `kept`."""
+    codes, labels = cells.labels()
+    gaps = cells.notation.gap_labels - kept
+    counts: Counter[Level] = Counter()
+    for label, count in zip(labels, np.bincount(codes, weights).tolist(), strict=False):
+        if count and spell(label) not in gaps:
+            counts[label] += count
+    return counts
+
+
+def _find(profile: Profile, finding: Finding, batch: Batch, name: str, rows: Bools) -> int:
+    """Note the first of these cells, and count them."""
+    if count := int(np.count_nonzero(rows)):
+        profile.first[finding] = batch.cell(name, int(rows.argmax()))
+    return count
+
+
+def _add_numbers(profile: Profile, batch: Batch, name: str) -> None:
+    cells = batch.cells[name]
+    values = cells.numbers
+    if (gaps := np.isnan(values)).any():
+        values = values[~gaps]
+    if not len(values):
+        return
+    profile.counts["numbers"] = len(values)
+    profile.low, profile.high = float(values.min()), float(values.max())
+    profile.whole = all(np.array_equal(v, np.rint(v)) for v in (values[:16], values))
+    if math.isinf(profile.low) or math.isinf(profile.high):
+        _find(profile, "infinite", batch, name, np.isinf(cells.numbers))
+    if max(-profile.low, profile.high) >= HUGE:
+        if isinstance(cells, Words):
+            inexact = ~gaps & ~cells.matching(r"[+-]?\d+", ~np.isnan(cells.amounts.values))
+        else:
+            inexact = ~gaps & (isinstance(cells, Numbers) and cells.raw.dtype.kind == "f")
+        _find(profile, "fraction", batch, name, inexact)
+
+
+def _add_words(profile: Profile, batch: Batch, name: str, cells: Words, interest: Interest) -> None:
+    counts, odd, amounts = profile.counts, cells.unreadable_words, cells.amounts
+    profile.order = cells.order
+    counts["strings"] = profile.numbers if cells.form == "string" else 0
+    for unit, word in amounts.units.items():
+        if (rows := cells.codes == word).any():
+            profile.units[unit] = batch.cell(name, int(rows.argmax()))
+    if profile.numbers and profile.whole:
+        zero = to_mask(pc.starts_with(cells.words, "0")) & ~np.isnan(amounts.values)
+        padded = cells.matching(r"0\d+", zero) & ~np.isnan(cells.numbers)
+        _find(profile, "padded", batch, name, padded)
+    if (absent := np.isnan(amounts.values) & ~odd)[:-1].any():
+        _find(profile, "marked", batch, name, cells.matching(GAP_MARKS, absent))
+        counts["na"] = int(np.count_nonzero(cells.matching("(?-i:NA)", absent)))
+    if not odd.any():
+        return
+    counts["unreadable"] = _find(profile, "unreadable", batch, name, cells.unreadable)
+    profile.words = set(where(cells.words, odd)[:MOST_WORDS].to_pylist())
+    doubtful = np.count_nonzero(amounts.doubtful[cells.codes])
+    if (
+        not interest.categorical
+        and cells.form != "category"
+        and not interest.dated
+        and (2 * (profile.numbers + doubtful) >= profile.numbers + profile.unreadable)
+    ):
+        batch.numbers(name)
+    odd = odd.copy()
+    odd[odd] = matches(where(cells.words, odd), r"[-+(<>~$€£¥ .]*\d.*")
+    patterns = {"dressed": DRESSED_NUMBER, "measured": MEASUREMENT, "clocks": TIME_OF_DAY}
+    if not _probe(cells, DATE_LIKE).all():
+        for key, pattern in patterns.items():
+            counts[key] = int(np.count_nonzero(cells.matching(pattern, odd)))
+
+
+def _some_words(cells: Words) -> pa.Array:
+    odd = np.flatnonzero(cells.unreadable_words)
+    return cells.words.take(from_numpy(odd[:: 1 + len(odd) // _PROBES]))
+
+
+def _probe(cells: Words, pattern: str) -> Bools:
+    return matches(_some_words(cells), pattern)
+
+
+def _may_be_dated(cells: Cells, profile: Profile) -> bool:
+    if isinstance(cells, Moments):
+        return True
+    form = cells.notation.dates
+    if form and re.fullmatch(r"(%[YymdHMS]){2,}", form) and profile.whole and profile.numbers:
+        # Numbers are dates only if the format has no separator, and they fit it.
+        some = cells.take(np.flatnonzero(~cells.absent)[:_PROBES])
+        return profile.low >= 1e4 and not np.isnan(some.dates.seconds).any()
+    if (
+        not isinstance(cells, Words)
+        or 2 * profile.unreadable < profile.numbers
+        or not profile.unreadable
+    ):
+        return False
+    by_format = form and not np.isnan(read_dates(_some_words(cells), cells.notation).seconds).all()
+    return bool(by_format or _probe(cells, DATE_LIKE).any())
+
+
+def _add_dates(profile: Profile, batch: Batch, name: str, declared: bool) -> None:
+    cells = batch.cells[name]
+    dates, present = cells.dates, ~cells.absent
+    dated = ~np.isnan(dates.seconds)
+    if declared or 2 * np.count_nonzero(dated | dates.doubtful) >= np.count_nonzero(present):
+        batch.dates(name)
+    profile.counts["dates"] = int(np.count_nonzero(dated))
+    if _find(profile, "undated", batch, name, present & ~dated) and isinstance(cells, Words):
+        # Seasons such as 2011-12 are labels, though some look like months.
+        like = cells.matching(DATE_LIKE, cells.unreadable_words)
+        seasons = cells.matching(r"\d{4}[-/]\d\d", cells.unreadable_words)
+        profile.counts["datelike"] = int(np.count_nonzero(like & ~dated & ~seasons))
+    if not dated.any():
+        return
+    zoned = dated & ~np.isnan(dates.offsets)
+    _find(profile, "naive", batch, name, dated & ~zoned)
+    if _find(profile, "zoned", batch, name, zoned):
+        offsets = dates.offsets[zoned]
+        profile.zones = {dates.zone or _zone_name(x) for x in (offsets.min(), offsets.max())}
+    seconds = (dates.seconds - np.nan_to_num(dates.offsets))[dated]
+    profile.earliest, profile.latest = float(seconds.min()), float(seconds.max())
+    profile.tick = tick_of(seconds)
+
+
+def _zone_name(offset: float) -> str:
+    hours, minutes = divmod(round(abs(offset) / 60), 60)
+    return (
+        f"{'-' if offset < 0 else '+'}{hours:02}:{minutes:02}"
+        if 0 < abs(offset) < 86_400
+        else "UTC"
+    )

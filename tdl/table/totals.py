@@ -1,0 +1,214 @@
+"""Finding the rows that add up other rows, which would count those twice.
+
+A set of rows is suspected for its label or its place, and is taken for totals if some column's
+sums agree more closely than chance would make them.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from tdl.arrays import Floats, Ints
+from tdl.io.batches import Batch
+from tdl.io.cells import Words
+from tdl.schema.support import infer_decimals
+
+_TOTAL = r"(?:grand |sub-? ?)?(?:totals?|totale|totaal|sum|summe|gesamt|insgesamt)"
+_LABEL = rf"{_TOTAL}\b.{{0,40}}|.{{1,40}} {_TOTAL}:?|all(?: \pL+)?|overall|zwischensumme"
+_MOST_LABELLED = 20_000
+# The odds against chance that unlabelled totals need: at an end of a file, and anywhere else.
+_AT_AN_END, _ANYWHERE = 30, 10_000
+_LEAST_PARTS = 4
+
+
+class Suspect(NamedTuple):
+    """A row's place, its numbers in every column, and any cell that calls it a total."""
+
+    source: str
+    row: int
+    numbers: Floats
+    label: str = ""
+
+
+@dataclass
+class Sums:
+    """Each column's sum and count over some rows, and those of the rows that may be totals."""
+
+    names: Sequence[str]
+    sums: Floats | float = 0.0
+    counts: Floats | float = 0.0
+    labelled: list[Suspect] = field(default_factory=list)
+    first: dict[str, Suspect] = field(default_factory=dict)
+    last: dict[str, Suspect] = field(default_factory=dict)
+
+    def add(self, batch: Batch) -> None:
+        """Take in the next rows."""
+        columns = [batch.cells[name].numbers for name in self.names]
+
+        def suspect(row: int, label: str = "") -> Suspect:
+            numbers = np.array([cells[row] for cells in columns])
+            return Suspect(batch.source, int(batch.rows[row]), numbers, label)
+
+        with np.errstate(all="ignore"):
+            sums, counts = np.array(list(map(_sum_and_count, columns))).T
+        later = Sums(self.names, sums, counts)
+        later.first[batch.source], later.last[batch.source] = suspect(0), suspect(-1)
+        labels: dict[int, str] = {}
+        for name in self.names if len(self.labelled) <= _MOST_LABELLED else ():
+            if isinstance(cells := batch.cells[name], Words) and cells.unreadable_words.any():
+                rows = np.flatnonzero(cells.matching(_LABEL, cells.unreadable_words))
+                labels |= dict.fromkeys(rows[: _MOST_LABELLED + 1].tolist(), name)
+        later.labelled = [suspect(row, batch.cell(labels[row], row)) for row in sorted(labels)]
+        self.absorb(later)
+
+    def absorb(self, later: "Sums") -> None:
+        """Take in the sums of the rows that follow."""
+        with np.errstate(all="ignore"):
+            self.sums, self.counts = self.sums + later.sums, self.counts + later.counts
+        self.labelled = [*self.labelled, *later.labelled][: _MOST_LABELLED + 1]
+        self.first, self.last = later.first | self.first, self.last | later.last
+
+
+def _sum_and_count(values: Floats) -> tuple[float, int]:
+    if not math.isnan(total := float(values.sum())):
+        return total, len(values)
+    present = values[~np.isnan(values)]
+    return float(present.sum()), len(present)
+
+
+def find_totals(sums: Sums, sample: Sequence[Batch], whole: bool) -> list[Suspect]:
+    """The rows that are totals, if any. With `whole`, the sample is every row."""
+    with np.errstate(all="ignore"):
+        if _are_labelled_totals(sums):
+            return sums.labelled
+        rows = _Rows(sums.names, sample)
+        for ends in (sums.last, sums.first):
+            if rows.odds(list(ends.values()), sums) >= _AT_AN_END:
+                return list(ends.values())
+        return next(rows.inner_totals(sums), []) if whole else []
+
+
+def by_source(totals: Sequence[Suspect]) -> dict[str, Ints]:
+    """The rows' numbers in each source."""
+    rows = defaultdict(list)
+    for total in totals:
+        rows[total.source].append(total.row)
+    return {source: np.array(own) for source, own in rows.items()}
+
+
+def totals_note(totals: Sequence[Suspect]) -> str:
+    """What was left out."""
+    first = totals[0].label or f"{totals[0].source}, row {totals[0].row}"
+    which = f"the first of {len(totals):,} is {first}" if totals[1:] else first
+    return f"left out what adds up other rows ({which}); keep_totals=true keeps it"
+
+
+def doubtful_total_notes(sums: Sums) -> list[str]:
+    """A warning of a row that is called a total, though its numbers do not show that."""
+    if len(sums.labelled) != 1 or "total" not in (label := sums.labelled[0].label).lower()[-9:]:
+        return []
+    return [f"{label} is kept; if it adds up other rows, remove it"]
+
+
+def _are_labelled_totals(sums: Sums) -> bool:
+    """Whether the labelled rows are larger than the rest, and add up to it once or more."""
+    if not 0 < len(sums.labelled) <= _MOST_LABELLED:
+        return False
+    numbers = np.array([suspect.numbers for suspect in sums.labelled])
+    own, count = np.nansum(numbers, axis=0), np.count_nonzero(~np.isnan(numbers), axis=0)
+    times, others = own / (sums.sums - own), sums.counts - count
+    agrees = (np.abs(times - np.rint(times)) <= 0.01) & (times > 0.5) & (times < 7.5)
+    # The total of a list may include what the list leaves out.
+    agrees |= (len(numbers) == 1) & (times > 1) & (times < np.inf) & (others >= _LEAST_PARTS)
+    return bool((agrees & (times * others >= 1.5 * count)).any())
+
+
+class _Rows:
+    """The sampled numbers of the columns that could be added up: those without a negative one."""
+
+    def __init__(self, names: Sequence[str], sample: Sequence[Batch]) -> None:
+        self._names, self._sample = names, sample
+        self._columns: dict[int, Floats] = {}
+        for position, name in enumerate(names):
+            values = np.concatenate([batch.cells[name].numbers for batch in sample])
+            if np.count_nonzero(values > 0) > _LEAST_PARTS and not (values < 0).any():
+                self._columns[position] = np.where(np.isfinite(values), values, 0.0)
+
+    def odds(self, suspects: Sequence[Suspect], sums: Sums, times: int = 1) -> float:
+        """The odds against these rows adding up to `times` the others by chance."""
+        own = np.nansum([suspect.numbers for suspect in suspects], axis=0)
+        rest, odds = (sums.sums - own) * times, 1.0
+        for position, values in self._columns.items():
+            total, error = own[position], abs(own[position] - rest[position])
+            if not error < 0.01 * total or len(values) < 3 * len(suspects):
+                continue
+            if len(suspects) == 1 and _is_no_sum(values / total):
+                continue
+            unit = _unit(values)
+            if error <= unit * math.sqrt(len(values)) / 2:
+                odds *= max(1.0, total / (2 * error + unit))
+        return odds
+
+    def inner_totals(self, sums: Sums) -> Iterator[list[Suspect]]:
+        """Subtotals below or above their groups, or one total that is at neither end."""
+        for values in self._columns.values():
+            for way in (1, -1):
+                if found := _subtotals(values[::way]):
+                    rows, times = found
+                    suspects = self._suspects(np.sort(np.arange(len(values))[::way][rows]))
+                    if self.odds(suspects, sums, times) >= _AT_AN_END:
+                        yield suspects
+            if abs(2 * values.max() / values.sum() - 1) < 0.01:
+                suspects = self._suspects(np.array([values.argmax()]))
+                if self.odds(suspects, sums) >= _ANYWHERE:
+                    yield suspects
+
+    def _suspects(self, rows: Ints) -> list[Suspect]:
+        starts = np.cumsum([0, *map(len, self._sample)])
+        suspects = []
+        for row, number in zip(rows, np.searchsorted(starts, rows, "right") - 1, strict=True):
+            batch, own = self._sample[number], row - starts[number]
+            numbers = np.array([batch.cells[name].numbers[own] for name in self._names])
+            suspects.append(Suspect(batch.source, int(batch.rows[own]), numbers))
+        return suspects
+
+
+def _is_no_sum(shares: Floats) -> bool:
+    """Whether a value that equals the rest is only matched by a twin, or ends 1, 1, 2, 4, 8."""
+    doubling = all((np.abs(shares - share) < 0.005).any() for share in (1 / 2, 1 / 4, 1 / 8))
+    return doubling or int(np.count_nonzero(shares > 0.95)) > 1
+
+
+def _unit(values: Floats) -> float:
+    """The finest digit that the values are written to."""
+    decimals = infer_decimals(values, least=1)
+    return max(0.0 if decimals is None else 10.0**-decimals, 1e-12 * float(values.max()))
+
+
+def _subtotals(values: Floats) -> tuple[list[int], int] | None:
+    """The rows that each add up the two or more since the last such row, if they reach the end.
+
+    A last row may add up all the groups. Also gives how many times the rows hold the others.
+    """
+    rows: list[int] = []
+    start, reach = 0, 64
+    while start + 2 < len(values):
+        ahead = values[start : start + reach]
+        before = np.cumsum(ahead)[1:-1]
+        if len(hits := np.flatnonzero(np.abs(ahead[2:] - before) < 1e-9 * before)):
+            rows.append(start + 2 + int(hits[0]))
+            start = rows[-1] + 1
+        elif start + reach < len(values):
+            reach *= 8
+        else:
+            return None
+    # A pattern that repeats, such as 1, 2, 3, 1, 2, 3, is a design and not a sum.
+    if len(set(values[rows].tolist())) < max(2, len(rows) / 2):
+        return None
+    if start == len(values) - 1 and math.isclose(values[-1], values[rows].sum()):
+        return [*rows, start], 2
+    return (rows, 1) if start == len(values) else None
