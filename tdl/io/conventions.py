@@ -41,16 +41,19 @@ def settle(rows: Rows, names: Sequence[str], error: Doubt) -> Rows:
         if len(shown_by_others := set(found.values())) != 1:
             raise DataError(error.message, error.span, error.hint)
         found[error.column] = shown_by_others.pop()
-    rows = rows.amended(conventions={name: {convention: shown} for name, shown in found.items()})
     if convention == "decimal" and (commas := [name for name in found if found[name] == ","]):
         note = f"{rows.source}: the commas in {', '.join(map(repr, commas[:5]))} are decimal marks"
-        return replace(rows, notes=(*rows.notes, note))
-    return rows
+        rows = replace(rows, notes=(*rows.notes, note))
+        # Beside decimal commas alone, 1.234 has a thousands mark.
+        found = dict.fromkeys(names, ",") if len(commas) == len(found) else found
+    return rows.amended(conventions={name: {convention: shown} for name, shown in found.items()})
 
 
 def _evidence(cells: Words, convention: Convention) -> Any:
     if convention == "day_first":
         return day_comes_first(cells.words)
+    if cells.notation.decimal:
+        return None
     # A few numbers among labels say nothing of how numbers are written.
     odd = cells.unreadable_words & ~cells.amounts.doubtful
     return None if odd.mean() > 0.5 else decimal_mark(cells.words, cells.notation.thousands)

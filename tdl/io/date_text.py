@@ -42,6 +42,8 @@ _CLOCK = (
     r" ?(?:(?P<half>[ap])\.?m\.?)? ?(?P<zone>z|utc|gmt)?"
     r"(?:(?P<hours>[+-]\d\d):?(?P<minutes>\d\d)?)?"
 )
+# The day number that spreadsheets give to 1970-01-01.
+_EXCEL_1970 = 25_569
 _BEFORE_CLOCK = r"(?:t|,? +|,? at )"
 
 
@@ -131,6 +133,10 @@ def day_comes_first(words: pa.Array) -> bool | None:
 
 
 def _by_format(words: pa.Array, form: str) -> tuple[Floats, Floats]:
+    if form == "excel":
+        serials, numbers = np.full(len(words), np.nan), matches(words, r"\d{1,6}(?:\.\d+)?")
+        serials[numbers] = to_numpy(where(words, numbers).cast(pa.float64()))
+        return np.rint((serials - _EXCEL_1970) * DAY_SECONDS), np.full(len(words), np.nan)
     import pandas as pd
 
     zoned = "%z" in form.lower()

@@ -16,7 +16,7 @@ from tdl.schema.notation import GAP_MARKS, NUMBER, NUMBER_GAPS, Notation
 HEAD_ROWS = 200
 MOST_TITLE_ROWS = 50
 # A cell of a row that is only there to separate others.
-RULE = r"\s*(?:[-=_" + "\N{EN DASH}\N{EM DASH}" + r"]+\s*)?"
+RULE = r"\s*(?:[-=_`" + "\N{EN DASH}\N{EM DASH}" + r"]+\s*)?"
 
 _NUMBER = re.compile(rf"{NUMBER}|[-+(]?[$€£¥]? ?\d[\d.' ]*(?: ?[%€])?\)?", re.IGNORECASE)
 _DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(?:[T ]\d.*)?")
@@ -141,7 +141,8 @@ def _is_subheader(rows: list[list[str]], numeric: dict[int, str]) -> bool:
     # Under an empty cell of the header, or repeated along the row, a word is hardly an answer.
     filled = list(filter(None, rows[1]))
     telling = not all(rows[0][1:]) or len(set(filled)) < len(filled)
-    return 2 * over_numbers + over_labels + 2 * telling * (over_labels > 0) >= 4
+    sparse = over_numbers > 0 and 2 * len(filled) <= len(rows[0])
+    return 2 * over_numbers + over_labels + 2 * ((telling and over_labels > 0) or sparse) >= 4
 
 
 def _numeric_columns(rows: list[list[str]]) -> dict[int, str]:

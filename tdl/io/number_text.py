@@ -41,11 +41,11 @@ def read_numbers(words: pa.Array, notation: Notation) -> Amounts:
         return Amounts(np.append(to_numpy(plain[:-1].cast(pa.float64())), np.nan), doubtful, {})
     except pa.ArrowInvalid:
         values = np.full(len(words), np.nan)
-    plain = _with_hyphens(plain)
+    plain = _in_ascii(plain)
     readable = matches(plain, NUMBER)
     values[readable] = to_numpy(where(plain, readable).cast(pa.float64()))
     rest = np.flatnonzero(~readable)
-    others = _with_hyphens(where(words, ~readable))
+    others = _in_ascii(where(words, ~readable))
     fits = matches(others, _dressed(notation.decimal or ".", notation.thousands))
     if notation.decimal is None:
         either = fits | (by_comma := matches(others, _dressed(",", notation.thousands)))
@@ -62,7 +62,7 @@ def read_numbers(words: pa.Array, notation: Notation) -> Amounts:
 
 def decimal_mark(words: pa.Array, thousands: str | None) -> str | None:
     """The mark that more of these words need in order to be numbers, if any needs one."""
-    words = _with_hyphens(words)
+    words = _in_ascii(words)
     point, comma = (matches(words, _dressed(mark, thousands)) for mark in ".,")
     # Dollars and pounds are written with a decimal point.
     comma &= ~(point & matches(words, r"[-+( ]*(?:us)?[$£].*"))
@@ -70,7 +70,12 @@ def decimal_mark(words: pa.Array, thousands: str | None) -> str | None:
     return None if points == commas == 0 else "." if points >= commas else ","
 
 
-def _with_hyphens(words: pa.Array) -> pa.Array:
+def _in_ascii(words: pa.Array) -> pa.Array:
+    """With hyphens for minus signs, and with full-width numbers in ordinary digits."""
+    if to_mask(pc.string_is_ascii(words)).all():
+        return words
+    wide = pc.match_substring_regex(words, r"^[\x{ff01}-\x{ff19}]+$")
+    words = pc.if_else(wide, pc.utf8_normalize(words, "NFKC"), words)
     return pc.replace_substring(words, "\N{MINUS SIGN}", "-")
 
 

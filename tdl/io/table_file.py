@@ -35,7 +35,7 @@ class TableFile:
         None, doc="The number of header rows, which are joined. Default: 1.", least=0, most=10
     )
     dates: str | None = option(
-        None, doc="The format of dates, such as %d/%m/%Y. Default: any usual one."
+        None, doc="The format of dates, such as %d/%m/%Y, or `excel`. Default: any usual one."
     )
     name: str | None = option(None, doc="A database's table or view, if it has several.")
     quotes: bool = option(True, doc="Whether quotation marks enclose cells, or are plain text.")
@@ -61,8 +61,8 @@ class TableFile:
             r"[^\w\"\r\n\x80-\U0010ffff]", self.delimiter
         ):
             raise ValueError('separator must be one mark, such as ";", or "tab"')
-        if self.dates is not None:
-            _check_format(self.dates)
+        if self.dates not in (None, "excel"):
+            _check_format(str(self.dates))
         if self.thousands is not None:
             if len(self.thousands) != 1 or self.thousands.isalnum() or self.thousands in "+-":
                 raise ValueError('thousands must be one mark, such as "," or "." or " "')

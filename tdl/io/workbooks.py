@@ -16,7 +16,7 @@ from tdl.io.cells import Cells, read_cells
 from tdl.io.layout import HEAD_ROWS, Layout, find_layout, is_blank
 from tdl.io.table_file import TableFile
 from tdl.schema.columns import spell
-from tdl.schema.names import find_name
+from tdl.schema.names import find_name, matching_names
 from tdl.schema.notation import Notation
 
 
@@ -50,7 +50,7 @@ def open_workbook(
     try:
         with path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as workbook:
             sheets = workbook.sheet_names
-            name = _sheet_name(source, sheets, file.sheet)
+            name = _sheet_name(source, workbook, file.sheet)
             stored = workbook.get_sheet_by_name(name)
             cells: list[list[Any]] = stored.to_python(skip_empty_area=False, preserve_errors=True)
             merged = stored.merged_cell_ranges or []
@@ -75,7 +75,7 @@ def open_workbook(
     sheet = Sheet(source, layout.names, columns, np.array(kept, int) + 1, len(grid) - len(kept))
     notes = layout.notes + _error_notes(source, layout, cells)
     if file.sheet is None and len(sheets) > 1:
-        notes += (f"{source}: read {name!r}, the first of {len(sheets)} sheets; sheet= chooses",)
+        notes += (f"{source}: read {name!r}, one of {len(sheets)} sheets; sheet= chooses",)
     return Rows(source, [sheet], notes)
 
 
@@ -99,13 +99,26 @@ def _error_notes(source: str, layout: Layout, cells: Sequence[Sequence[object]])
     return (f"{source}: error cells are read as gaps; the first of {len(errors):,} is {errors[0]}",)
 
 
-def _sheet_name(source: str, sheets: list[str], choice: int | str | None) -> str:
+def _sheet_name(source: str, workbook: CalamineWorkbook, choice: int | str | None) -> str:
+    """The chosen sheet, or else the first that is more than a cover with a few lines of text."""
+    sheets = workbook.sheet_names
+    if choice is None:
+        tables = (name for name in sheets if len(sheets) == 1 or not _is_cover(workbook, name))
+        return next(tables, sheets[0])
     numbered = {str(number): name for number, name in enumerate(sheets, start=1)}
-    known = numbered | {name.casefold(): name for name in sheets}
-    key = "1" if choice is None else str(choice).casefold()
-    if key not in known:
-        raise DataError(f"{source} has no sheet {choice!r}", hint=suggest(key, sheets))
-    return sheets[0] if choice is None else known[key]
+    if len(found := matching_names(str(choice), sheets)) == 1:
+        return sheets[found[0]]
+    if str(choice) not in numbered:
+        raise DataError(f"{source} has no sheet {choice!r}", hint=suggest(str(choice), sheets))
+    return numbered[str(choice)]
+
+
+def _is_cover(workbook: CalamineWorkbook, name: str) -> bool:
+    sheet = workbook.get_sheet_by_name(name)
+    if sheet.width > 1 or sheet.height > 20:
+        return False
+    lines = [cell for row in sheet.to_python() for cell in row if cell != ""]
+    return all(isinstance(line, str) for line in lines) and len(set(lines)) == len(lines)
 
 
 def _text(cell: object, notation: Notation) -> str:

@@ -9,6 +9,8 @@ from tdl.schema.declared import Date, Datetime
 from tdl.schema.labels import Level, spell
 from tdl.schema.profile import Profile
 
+_DATE_NAME = re.compile(r"date|datum|time|(\b|_)(day|at|on)$", re.IGNORECASE)
+
 
 def not_a_number(cell: str, name: str) -> DataError:
     """The error for a cell, given as `Batch.cell` writes it, that should be a number."""
@@ -23,7 +25,8 @@ def not_a_date(cell: str, name: str) -> DataError:
     """The error for a cell that should be a date."""
     advice = _mend_or_mark(cell)
     if re.search("[1-9]", _text(cell)):
-        advice = 'mend the cell, or give its format, as in table("...", dates="%d/%m/%Y")'
+        form = "excel" if re.fullmatch(r"\d{5}(\.\d+)?", _text(cell)) else "%d/%m/%Y"
+        advice = f'mend the cell, or give its format, as in table("...", dates="{form}")'
     return DataError(f"{cell} is not a date", hint=f"{advice}; {for_labels(name)}")
 
 
@@ -64,6 +67,9 @@ def column_notes(column: Column, profile: Profile, inferred: bool) -> list[str]:
         notes.append(f"{cell}, and any such mark there, is read as a gap")
     if cell := profile.units.get("%"):
         notes.append(f"{name!r} is in percent, as written: {_text(cell)} is not divided by 100")
+    if inferred and 30_000 < profile.low <= profile.high < 55_000 and _DATE_NAME.search(name):
+        advice = f'write column {_written(name)}: date, and set dates="excel"'
+        notes.append(f"{name!r} is read as numbers; if they are a spreadsheet's dates, {advice}")
     if profile.form == "duration":
         notes.append(f"{name!r} holds durations, which are read as days")
     if inferred and profile.counts["strings"] and not profile.units and not column.dated:
@@ -95,7 +101,7 @@ def _text(cell: str) -> str:
 
 def _mend_or_mark(cell: str) -> str:
     """Only a cell without a value of its own may be called a gap."""
-    if re.search(r"[1-9]", text := _text(cell)) or re.match(r"[<>~]?0(?!000-)", text):
+    if re.search(r"(?!0)\d", text := _text(cell)) or re.match(r"[<>~]?0(?!000-)", text):
         return "mend the cell"
     return f'mend the cell or, if it marks a gap, set missing="{text}" in table(...)'
 

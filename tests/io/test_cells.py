@@ -35,6 +35,7 @@ def fit(data, spec=""):
         (["(0.63)", "0.63-", "\N{MINUS SIGN}2", "1.5"], [-0.63, -0.63, -2, 1.5]),
         (["1,234", "1,234,567", "12"], [1234, 1234567, 12]),
         (["1'234.5", "12,34,567"], [1234.5, 1234567]),
+        (["\uff11\uff12\uff0e\uff15", "3"], [12.5, 3]),
         (["1.234", "1.234.567"], [1234, 1234567]),
     ],
 )
@@ -48,6 +49,7 @@ def test_a_late_cell_or_another_column_settles_a_comma(read, monkeypatch):
     assert late.values[[0, -1], 0].tolist() == [1.25, 0.5]
     assert "the commas in 'a' are decimal marks" in late.notes[0]
     assert read('a,b\n"1,250",0.5\n"2,000",0.7\n').values[:, 0].tolist() == [1250, 2000]
+    assert read('a,b\n1.250,"0,5"\n2.000,"0,7"\n').values[:, 0].tolist() == [1250, 2000]
 
 
 @pytest.mark.parametrize(

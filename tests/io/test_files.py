@@ -152,6 +152,7 @@ def test_workbook(tmp_path):
     workbook.save(path := tmp_path / "t.xlsx")
     assert_clean(load_table(TableFile(path, sheet="drinks")))
     assert_clean(load_table(TableFile(path, sheet=2)))
+    assert_clean(load_table(TableFile(path)))
     with pytest.raises(DataError, match="did you mean 'Drinks'"):
         load_table(TableFile(path, sheet="drink"))
 

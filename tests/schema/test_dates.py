@@ -64,6 +64,7 @@ def test_dates_in_any_usual_form(cells, expected):
 def test_options_and_declarations():
     assert shown(load(["01/02/2024"], dates="%d/%m/%Y")) == ["2024-02-01"]
     assert shown(load(["01/02/2024 9:00"], dates="%m/%d/%Y")) == ["2024-01-02T09:00:00"]
+    assert shown(load([45657.5], Datetime(), dates="excel")) == ["2024-12-31T12:00:00"]
     assert shown(load(["Mar-18"], dates="%b-%y")) == ["2018-03-01"]
     assert (
         shown(load([20240229], Date())) == shown(load([20240229], dates="%Y%m%d")) == ["2024-02-29"]
