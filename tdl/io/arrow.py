@@ -45,8 +45,15 @@ def from_texts(texts: Iterable[str]) -> pa.Array:
     return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers)
 
 
-def matches(texts: pa.Array, pattern: str) -> Bools:
-    """Which strings match the whole pattern, in any letter case."""
+def matches(texts: pa.Array, pattern: str, among: Bools | None = None) -> Bools:
+    """Which strings match the whole pattern, in any letter case. Only those `among` are tried."""
+    if among is not None:
+        found = np.zeros(len(texts), bool)
+        found[among] = matches(where(texts, among), pattern)
+        return found
+    if not len(texts):
+        # Arrow compiles the pattern on every call, which takes long if it is large.
+        return np.zeros(0, bool)
     return to_mask(pc.match_substring_regex(texts, f"^(?:{pattern})$", ignore_case=True))
 
 

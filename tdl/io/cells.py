@@ -18,6 +18,8 @@ from tdl.schema.labels import Level, meaning, spell
 from tdl.schema.notation import GAP_MARKS, NUMBER_GAPS, Notation
 from tdl.schema.profile import Form
 
+_LONGEST_GAP = 24
+
 
 @dataclass(frozen=True, eq=False)
 class Numbers:
@@ -27,6 +29,8 @@ class Numbers:
     notation: Notation
     nulls: Bools | None = None
     form: Form = "number"
+    # Whether `numbers` may have any that are not NaN.
+    has_numbers = True
 
     @cached_property
     def numbers(self) -> Floats:
@@ -87,6 +91,7 @@ class Moments:
     raw: pa.Array
     notation: Notation
     form: Form = "date"
+    has_numbers = False
 
     @cached_property
     def dates(self) -> Dates:
@@ -152,6 +157,15 @@ class Words:
     def numbers(self) -> Floats:
         return _without_marked(self.amounts.values, self.notation)[self.codes]
 
+    @property
+    def has_numbers(self) -> bool:
+        return not np.isnan(self.amounts.values).all()
+
+    @property
+    def lengths(self) -> Ints:
+        """The bytes in each word."""
+        return to_numpy(pc.binary_length(self.words))
+
     @cached_property
     def dates(self) -> Dates:
         dates = read_dates(self.words, self.notation)
@@ -167,7 +181,10 @@ class Words:
     def unreadable_words(self) -> Bools:
         """Which words are neither numbers nor marks of a gap."""
         odd = np.isnan(self.amounts.values)
-        odd[odd] = ~matches(where(self.words, odd), f"{NUMBER_GAPS}|{GAP_MARKS}")
+        odd[-1] = False
+        odd &= ~matches(
+            self.words, f"{NUMBER_GAPS}|{GAP_MARKS}", odd & (self.lengths <= _LONGEST_GAP)
+        )
         return odd & ~self._among(self.notation.missing) if self.notation.missing else odd
 
     @property
@@ -190,8 +207,7 @@ class Words:
 
     def matching(self, pattern: str, among: Bools) -> Bools:
         """Which cells match a pattern. Only the words that are marked in `among` are tried."""
-        found = np.zeros(len(self.words), bool)
-        found[among] = matches(where(self.words, among), pattern)
+        found = matches(self.words, pattern, among)
         return found[self.codes] if found.any() else np.zeros(len(self.codes), bool)
 
     def show(self, row: int) -> str:

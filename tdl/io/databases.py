@@ -87,9 +87,7 @@ def _read_duckdb(
     source: str, path: Path, table: Sequence[str], names: list[str]
 ) -> Iterator[list[Any]]:
     with _duckdb(source, path) as database:
-        for batch in database.execute(_select(table, names)).to_arrow_reader(
-            batch_rows(len(names))
-        ):
+        for batch in database.sql(_select(table, names)).to_arrow_reader(batch_rows(len(names))):
             yield batch.columns
 
 

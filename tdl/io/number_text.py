@@ -12,10 +12,11 @@ from tdl.io.arrow import matches, to_mask, to_numpy, where
 from tdl.schema.notation import NUMBER, Notation
 
 _SPACE = "[ \xa0\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}]"
-_CURRENCY = (
-    r"(?:(?:us|ca?|au?|nz|hk|s|r|mx)?\$|\p{Sc}|kr|zł|kč"
-    r"|(?-i:USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|CNY|INR|SEK|NOK|DKK|PLN|CZK|BRL|MXN|ZAR))"
-)
+_CODES = "USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|CNY|INR|SEK|NOK|DKK|PLN|CZK|BRL|MXN|ZAR"
+_LETTERED = rf"(?:us|ca?|au?|nz|hk|s|r|mx)\$|kr|zł|kč|(?-i:{_CODES})"
+_CURRENCY = rf"(?:\p{{Sc}}|{_LETTERED})"
+# A quick test that most labels fail, and every number passes.
+_MAY_BE_NUMBER = rf"[^a-z]*(?:(?:e|inf|infinity|{_LETTERED})[^a-z]*)?"
 
 
 class Amounts(NamedTuple):
@@ -41,11 +42,18 @@ def read_numbers(words: pa.Array, notation: Notation) -> Amounts:
         return Amounts(np.append(to_numpy(plain[:-1].cast(pa.float64())), np.nan), doubtful, {})
     except pa.ArrowInvalid:
         values = np.full(len(words), np.nan)
-    plain = _in_ascii(plain)
+    possible = matches(words, _MAY_BE_NUMBER)
+    possible[-1] = False
+    if not possible.any():
+        return Amounts(values, doubtful, {})
+    rest, plain = np.flatnonzero(possible), _in_ascii(where(plain, possible))
     readable = matches(plain, NUMBER)
-    values[readable] = to_numpy(where(plain, readable).cast(pa.float64()))
-    rest = np.flatnonzero(~readable)
-    others = _in_ascii(where(words, ~readable))
+    values[rest[readable]] = to_numpy(where(plain, readable).cast(pa.float64()))
+    others = _in_ascii(where(where(words, possible), ~readable))
+    counted = to_mask(pc.match_substring_regex(others, r"\d"))
+    rest, others = rest[~readable][counted], where(others, counted)
+    if not len(rest):
+        return Amounts(values, doubtful, {})
     fits = matches(others, _dressed(notation.decimal or ".", notation.thousands))
     if notation.decimal is None:
         either = fits | (by_comma := matches(others, _dressed(",", notation.thousands)))

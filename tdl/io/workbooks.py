@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from python_calamine import CalamineError, CalamineWorkbook, CellError
+from python_calamine import CalamineError, CalamineWorkbook, CellError, MergedCellsNotSupported
 
 from tdl.arrays import Ints
 from tdl.errors import DataError, suggest
@@ -51,7 +51,10 @@ def open_workbook(
         with path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as workbook:
             sheets = workbook.sheet_names
             name = _sheet_name(source, workbook, file.sheet)
-            stored = workbook.get_sheet_by_name(name)
+            try:
+                stored = workbook.get_sheet_by_name(name, load_merged_cells=True)
+            except MergedCellsNotSupported:
+                stored = workbook.get_sheet_by_name(name, load_merged_cells=False)
             cells: list[list[Any]] = stored.to_python(skip_empty_area=False, preserve_errors=True)
             merged = stored.merged_cell_ranges or []
     except CalamineError as error:
@@ -114,7 +117,7 @@ def _sheet_name(source: str, workbook: CalamineWorkbook, choice: int | str | Non
 
 
 def _is_cover(workbook: CalamineWorkbook, name: str) -> bool:
-    sheet = workbook.get_sheet_by_name(name)
+    sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
     if sheet.width > 1 or sheet.height > 20:
         return False
     lines = [cell for row in sheet.to_python() for cell in row if cell != ""]

@@ -82,6 +82,7 @@ def _category_notes(column: Column, profile: Profile) -> list[str]:
     if profile.mostly("numbers", "measured") and profile.form != "category":
         cell = profile.first.get("padded") or profile.first.get("unreadable")
         held = "its digits are too many for a float" if not profile.counts["strings"] else ""
+        held = "each is written as a class, like 50- or (1)" if profile.counts["classes"] else held
         cause = f"of {cell}" if cell else held or "it is held as text"
         notes.append(
             f"{name!r} mostly spells numbers, but is a category because {cause}"

@@ -197,7 +197,11 @@ def _is_huge(profile: Profile) -> bool:
 
 def _holds_labels(evidence: Evidence) -> bool:
     profile, counts = evidence.profile, evidence.profile.counts
-    if profile.form == "category" or "padded" in profile.first:
+    if (
+        profile.form == "category"
+        or "padded" in profile.first
+        or 0 < counts["classes"] == profile.numbers
+    ):
         return True
     if not profile.numbers and not profile.unreadable:
         return len(profile.labels or ()) > 1  # Such as *, ** and ***.

@@ -15,7 +15,7 @@ MOST_LEVELS = 10_000
 
 @dataclass(frozen=True)
 class Labels:
-    """How common each label that was seen is, and about how many more the other rows hold."""
+    """How common some labels are, and about how many more the rows hold."""
 
     counts: Counter[Level]
     unseen: int = 0
@@ -24,14 +24,13 @@ class Labels:
         return len(self.counts) + self.unseen
 
 
-def unseen_labels(counts: Counter[Level], fraction: float) -> int:
+def unseen_labels(counts: Ints, fraction: float) -> int:
     """The number of labels that a sample of this fraction of the rows has missed; at least 1.
 
     With f1 and f2 labels seen once and twice, Chao & Lin's (2012) estimate for sampling without
     replacement is f1^2 / (2 f2 + f1 fraction / (1 - fraction)).
     """
-    seen = Counter(counts.values())
-    once, twice = seen[1], seen[2]
+    once, twice = (int(np.count_nonzero(counts == times)) for times in (1, 2))
     return max(1, round(once**2 / (2 * twice + once * fraction / (1 - fraction))) if once else 0)
 
 

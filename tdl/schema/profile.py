@@ -29,7 +29,8 @@ class Profile:
     """What one column's cells look like. Counts are of rows, whatever their weights.
 
     `counts` has these keys:
-      numbers     cells that are numbers, of which `strings` are typed as text
+      numbers     cells that are numbers, of which `strings` are typed as text, and `classes` are
+                  written as 50- or (1) with no positive number near
       unreadable  cells that are neither numbers nor gaps; of these, some look `dressed` as numbers,
                   `measured` with a unit, `datelike`, or like `clocks`
       dates       cells that are dates
@@ -39,7 +40,7 @@ class Profile:
     own order of them. `words` has the first few different unreadable cells. `first` has the place
     and text of the first cell with each finding, and `units` of the first with each unit.
 
-    `low` and `high` are the extreme numbers, and `earliest` and `latest` the extreme times, in
+    `low`, `high` and `total` are of the numbers. `earliest` and `latest` are the extreme times, in
     seconds, which are all multiples of `tick` if that is above zero. `zones` names their zones.
     """
 
@@ -48,6 +49,7 @@ class Profile:
     counts: Counter[str] = field(default_factory=Counter)
     low: float = math.inf
     high: float = -math.inf
+    total: float = 0.0
     whole: bool = True
     earliest: float = math.inf
     latest: float = -math.inf
@@ -79,6 +81,7 @@ class Profile:
             self.typed &= later.typed
         self.counts.update(later.counts)
         self.low, self.high = min(self.low, later.low), max(self.high, later.high)
+        self.total += later.total
         self.whole &= later.whole
         self.earliest = min(self.earliest, later.earliest)
         self.latest = max(self.latest, later.latest)

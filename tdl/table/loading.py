@@ -146,7 +146,7 @@ def _read(rows: Rows, request: Request, seed: int, client: Any) -> Table:
         raise DataError(f"{rows.source} has no rows{weighted}")
     sample = survey.reservoir.sample()
     if not request.keep_totals and (
-        totals := find_totals(survey.sums, sample, survey.held == survey.rows)
+        totals := find_totals(survey.suspects, survey.sums, sample, survey.held == survey.rows)
     ):
         rows = replace(
             rows.amended(dropped=by_source(totals)), notes=(*rows.notes, totals_note(totals))
@@ -163,7 +163,7 @@ def _read(rows: Rows, request: Request, seed: int, client: Any) -> Table:
     columns, left_out, notes = settle_columns(rows, request, survey, sample, repeats, client)
     scan = Scan(rows, survey.rows, columns, request.weight, client)
     if not request.keep_totals:
-        notes += doubtful_total_notes(survey.sums)
+        notes += doubtful_total_notes(survey.suspects.labelled)
     return Table(
         columns,
         np.concatenate([code_batch(batch, columns) for batch in sample]),

@@ -3,6 +3,7 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tdl.arrays import Bools, Floats
-from tdl.io.arrow import from_numpy, matches, to_mask, where
+from tdl.io.arrow import from_numpy, from_texts, matches, to_mask, to_numpy, where
 from tdl.io.batches import Batch
 from tdl.io.cells import Cells, Moments, Numbers, Words
 from tdl.io.date_text import DATE_LIKE, TIME_OF_DAY, read_dates
@@ -18,7 +19,7 @@ from tdl.schema.date_support import tick_of
 from tdl.schema.kinds import HUGE
 from tdl.schema.labels import Level, spell
 from tdl.schema.notation import DRESSED_NUMBER, GAP_MARKS, MEASUREMENT
-from tdl.schema.pooling import MOST_LEVELS
+from tdl.schema.pooling import MOST_LEVELS, Labels, commonest, unseen_labels
 from tdl.schema.profile import MOST_WORDS, Finding, Profile
 
 # Beyond this many, a column's labels are counted in the sample alone.
@@ -54,14 +55,14 @@ def profile_of(batch: Batch, name: str, interest: Interest, counting: bool) -> P
     wanted = interest.categorical or cells.form == "category"
     wanted |= not profile.numbers and not profile.unreadable
     if isinstance(cells, Words):
-        wanted |= profile.unreadable > profile.counts["dates"] or len(cells.words) <= _FEW_NUMBERS
-        wanted |= "padded" in profile.first or cells.form == "string"
+        textual = profile.unreadable or cells.form == "string" or "padded" in profile.first
+        wanted |= len(cells.words) <= _FEW_NUMBERS or bool(textual and not profile.counts["dates"])
         counting &= len(cells.words) <= MOST_COUNTED
     if wanted and counting:
         profile.labels = count_labels(cells, interest.levels)
         profile.counts["labelled"] = profile.labels.total()
-    elif profile.numbers == len(batch):
-        profile.counts["labelled"] = len(batch)
+    elif isinstance(cells, Numbers) or profile.numbers == len(batch):
+        profile.counts["labelled"] = profile.numbers
     else:
         profile.counts["labelled"] = len(batch) - int(np.count_nonzero(cells.gaps))
     return profile
@@ -80,6 +81,43 @@ def count_labels(
     return counts
 
 
+def sampled_labels(columns: Sequence[Cells], weights: Floats | None, fraction: float) -> Labels:
+    """The labels of a column's batches, which are this fraction of its rows.
+
+    Only the commonest are spelled out, since the column may be one of identifiers.
+    """
+    words = list(map(_as_words, columns))
+    coded = pa.concat_arrays([cells.words for cells in words]).dictionary_encode()
+    starts = np.cumsum([0, *(len(cells.words) for cells in words)])
+    codes = to_numpy(coded.indices)[
+        np.concatenate([c.codes + n for c, n in zip(words, starts, strict=False)])
+    ]
+    present = ~np.concatenate([cells.gaps for cells in words])
+    codes, weights = codes[present], None if weights is None else weights[present]
+    rows, masses = np.bincount(codes), np.bincount(codes, weights).astype(float)
+    kept = commonest(masses, min(MOST_COUNTED, int(np.count_nonzero(rows))))
+    # Texts stand in for the labels of any type, which the first of their cells still has.
+    first = np.zeros(len(rows), np.intp)
+    first[codes[::-1]] = np.flatnonzero(present)[::-1]
+    totals = np.zeros(len(present))
+    totals[first[kept]] = masses[kept]
+    counts: Counter[Level] = Counter()
+    for cells, own in zip(
+        columns, np.split(totals, np.cumsum([len(c.codes) for c in words])), strict=False
+    ):
+        chosen = np.flatnonzero(own)
+        counts.update(count_labels(cells.take(chosen), weights=own[chosen]))
+    unseen = unseen_labels(rows, fraction) if fraction < 1 else 0
+    return Labels(counts, int(np.count_nonzero(rows)) - len(kept) + unseen)
+
+
+def _as_words(cells: Cells) -> Words:
+    if isinstance(cells, Words):
+        return cells
+    codes, labels = cells.labels()
+    return Words(codes, from_texts([*map(spell, labels), ""]), cells.notation)
+
+
 def _find(profile: Profile, finding: Finding, batch: Batch, name: str, rows: Bools) -> int:
     """Note the first of these cells, and count them."""
     if count := int(np.count_nonzero(rows)):
@@ -89,6 +127,8 @@ def _find(profile: Profile, finding: Finding, batch: Batch, name: str, rows: Boo
 
 def _add_numbers(profile: Profile, batch: Batch, name: str) -> None:
     cells = batch.cells[name]
+    if not cells.has_numbers:
+        return
     values = cells.numbers
     if (gaps := np.isnan(values)).any():
         values = values[~gaps]
@@ -96,14 +136,17 @@ def _add_numbers(profile: Profile, batch: Batch, name: str) -> None:
         return
     profile.counts["numbers"] = len(values)
     profile.low, profile.high = float(values.min()), float(values.max())
-    profile.whole = all(np.array_equal(v, np.rint(v)) for v in (values[:16], values))
+    integers = isinstance(cells, Numbers) and cells.raw.dtype.kind != "f"
+    profile.whole = integers or all(np.array_equal(v, np.rint(v)) for v in (values[:16], values))
+    with np.errstate(all="ignore"):
+        profile.total = float(values.sum())
     if math.isinf(profile.low) or math.isinf(profile.high):
         _find(profile, "infinite", batch, name, np.isinf(cells.numbers))
     if max(-profile.low, profile.high) >= HUGE:
         if isinstance(cells, Words):
             inexact = ~gaps & ~cells.matching(r"[+-]?\d+", ~np.isnan(cells.amounts.values))
         else:
-            inexact = ~gaps & (isinstance(cells, Numbers) and cells.raw.dtype.kind == "f")
+            inexact = ~gaps & (not integers)
         _find(profile, "fraction", batch, name, inexact)
 
 
@@ -118,6 +161,10 @@ def _add_words(profile: Profile, batch: Batch, name: str, cells: Words, interest
         zero = to_mask(pc.starts_with(cells.words, "0")) & ~np.isnan(amounts.values)
         padded = cells.matching(r"0\d+", zero) & ~np.isnan(cells.numbers)
         _find(profile, "padded", batch, name, padded)
+    if profile.numbers and profile.whole and profile.high <= 0:
+        counts["classes"] = int(
+            np.count_nonzero(cells.matching(r"\d+-|\(\d+\)", amounts.values <= 0))
+        )
     if (absent := np.isnan(amounts.values) & ~odd)[:-1].any():
         _find(profile, "marked", batch, name, cells.matching(GAP_MARKS, absent))
         counts["na"] = int(np.count_nonzero(cells.matching("(?-i:NA)", absent)))
@@ -133,12 +180,11 @@ def _add_words(profile: Profile, batch: Batch, name: str, cells: Words, interest
         and (2 * (profile.numbers + doubtful) >= profile.numbers + profile.unreadable)
     ):
         batch.numbers(name)
-    odd = odd.copy()
-    odd[odd] = matches(where(cells.words, odd), r"[-+(<>~$€£¥ .]*\d.*")
+    numeral = matches(cells.words, r"[-+(<>~$€£¥ .]*\d.*", odd)
     patterns = {"dressed": DRESSED_NUMBER, "measured": MEASUREMENT, "clocks": TIME_OF_DAY}
-    if not _probe(cells, DATE_LIKE).all():
+    if numeral.any() and not _probe_dates(cells).all():
         for key, pattern in patterns.items():
-            counts[key] = int(np.count_nonzero(cells.matching(pattern, odd)))
+            counts[key] = int(np.count_nonzero(cells.matching(pattern, numeral)))
 
 
 def _some_words(cells: Words) -> pa.Array:
@@ -146,8 +192,11 @@ def _some_words(cells: Words) -> pa.Array:
     return cells.words.take(from_numpy(odd[:: 1 + len(odd) // _PROBES]))
 
 
-def _probe(cells: Words, pattern: str) -> Bools:
-    return matches(_some_words(cells), pattern)
+def _probe_dates(cells: Words) -> Bools:
+    words = _some_words(cells)
+    return matches(
+        words, DATE_LIKE, matches(words, r".*(?:\d[-/. ]|[-/. ]\d|\d{4}|[a-z]{3}\d\d).*")
+    )
 
 
 def _may_be_dated(cells: Cells, profile: Profile) -> bool:
@@ -165,7 +214,7 @@ def _may_be_dated(cells: Cells, profile: Profile) -> bool:
     ):
         return False
     by_format = form and not np.isnan(read_dates(_some_words(cells), cells.notation).seconds).all()
-    return bool(by_format or _probe(cells, DATE_LIKE).any())
+    return bool(by_format or _probe_dates(cells).any())
 
 
 def _add_dates(profile: Profile, batch: Batch, name: str, declared: bool) -> None:

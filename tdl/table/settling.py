@@ -17,14 +17,13 @@ from tdl.schema.complaints import column_notes, for_labels
 from tdl.schema.dates import DAY_SECONDS
 from tdl.schema.declared import Declared
 from tdl.schema.kinds import Evidence, LeftOut, decide, declared_column
-from tdl.schema.labels import Level, spell
-from tdl.schema.pooling import MOST_LEVELS, Labels, unseen_labels
+from tdl.schema.labels import spell
+from tdl.schema.pooling import MOST_LEVELS, Labels
 from tdl.schema.profile import Profile
 from tdl.schema.support import Tally
 from tdl.table.coding import code_column
 from tdl.table.passes import Checker, add_strays, each_part
-from tdl.table.profiling import count_labels
-from tdl.table.sampling import Reservoir
+from tdl.table.profiling import sampled_labels
 from tdl.table.survey import Survey
 from tdl.threads import in_parallel
 
@@ -146,25 +145,15 @@ def _evidence(name: str, survey: Survey, sample: list[Batch], repeats: Floats | 
 
 def _labels(name: str, survey: Survey, sample: list[Batch]) -> Labels:
     """A column's labels: those of every row if the survey counted them, or else the sample's."""
-    counts, unseen = survey.profiles[name].labels, 0
-    if counts is None:
-        counts = _counted(name, sample, None)
-        if survey.held < survey.rows:
-            unseen = unseen_labels(counts, survey.held / survey.rows)
-    if len(counts) > MOST_LEVELS and sample[0].weights is not None:
-        weighed = _counted(name, sample, survey.reservoir)
-        counts = Counter({label: weighed[label] for label in counts})
-    return Labels(counts, unseen)
-
-
-def _counted(name: str, sample: list[Batch], weighing: Reservoir[Batch] | None) -> Counter[Level]:
-    counts: Counter[Level] = Counter()
-    for batch in sample:
-        weights = None
-        if weighing and batch.weights is not None:
-            weights = weighing.adjusted(batch.weights)
-        counts.update(count_labels(batch.cells[name], weights=weights))
-    return counts
+    counts, weighted = survey.profiles[name].labels, sample[0].weights is not None
+    if counts is not None and not (weighted and len(counts) > MOST_LEVELS):
+        return Labels(counts)
+    weights = None
+    if weighted:
+        weights = survey.reservoir.adjusted(np.concatenate([batch.weights for batch in sample]))
+    return sampled_labels(
+        [batch.cells[name] for batch in sample], weights, survey.held / survey.rows
+    )
 
 
 def _may_not_hold(column: Column, profile: Profile, declared: bool) -> bool:

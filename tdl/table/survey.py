@@ -11,7 +11,7 @@ from tdl.schema.complaints import for_labels
 from tdl.schema.profile import Profile
 from tdl.table.profiling import MOST_COUNTED, Interest, profile_of
 from tdl.table.sampling import Reservoir
-from tdl.table.totals import Sums
+from tdl.table.totals import Sums, Suspects
 
 
 @dataclass
@@ -22,7 +22,7 @@ class Survey:
     """
 
     reservoir: Reservoir[Batch]
-    sums: Sums
+    suspects: Suspects
     rows: int = 0
     total: float = 0.0
     squares: float = 0.0
@@ -35,6 +35,14 @@ class Survey:
     @property
     def held(self) -> int:
         return self.reservoir.held
+
+    @property
+    def sums(self) -> Sums:
+        """Those of each column that was read. The one without a profile is the weights."""
+        names = self.suspects.names
+        found = [self.profiles.get(name) for name in names]
+        pairs = [(own.total, own.numbers) if own else (self.total, self.rows) for own in found]
+        return Sums(names, *np.array(pairs, float).T)
 
     def absorb(self, later: "Survey") -> None:
         self.rows += later.rows
@@ -49,7 +57,7 @@ class Survey:
             own = self.holders.setdefault(name, {})
             own |= {kind: source for kind, source in holders.items() if kind not in own}
         self.reservoir.absorb(later.reservoir)
-        self.sums.absorb(later.sums)
+        self.suspects.absorb(later.suspects)
 
     def check_types_agree(self) -> None:
         """Refuse a column that holds one type in one file, and another in the next."""
@@ -74,7 +82,7 @@ class Surveyor:
 
     def start(self) -> Survey:
         names = list(dict.fromkeys([*self.interests, *filter(None, [self.weight])]))
-        return Survey(Reservoir(self.size, Batch.take, self.cutoff), Sums(names))
+        return Survey(Reservoir(self.size, Batch.take, self.cutoff), Suspects(names))
 
     def __call__(self, index: int, part: Part) -> Survey:
         # A row's key depends on its place alone, so the sample is the same wherever this runs.
@@ -85,17 +93,19 @@ class Surveyor:
             survey.short += batch.short
             if not len(batch):
                 continue
-            weights = np.ones(len(batch)) if batch.weights is None else batch.weights
+            keys, weights = random.random(len(batch)), batch.weights
             survey.rows += len(batch)
-            survey.total += float(weights.sum())
-            survey.squares += float(np.square(weights).sum())
-            survey.whole &= np.array_equal(weights, np.rint(weights))
+            survey.total += float(len(batch) if weights is None else weights.sum())
+            if weights is not None:
+                survey.squares += float(np.square(weights).sum())
+                survey.whole &= np.array_equal(weights, np.rint(weights))
+                keys /= weights
             for name, interest in self.interests.items():
                 known = survey.profiles.setdefault(name, Profile())
                 found = profile_of(batch, name, interest, counting=known.labels is not None)
                 known.absorb(found, MOST_COUNTED)
-            survey.sums.add(batch)
-            survey.reservoir.add(random.random(len(batch)) / weights, batch)
+            survey.suspects.add(batch)
+            survey.reservoir.add(keys, batch)
         survey.reservoir.trim()
         for name, profile in survey.profiles.items():
             if (kind := _only_kind(profile)) and self.interests[name] == Interest():

@@ -18,7 +18,8 @@ from tdl.io.cells import Words
 from tdl.schema.support import infer_decimals
 
 _TOTAL = r"(?:grand |sub-? ?)?(?:totals?|totale|totaal|sum|summe|gesamt|insgesamt)"
-_LABEL = rf"{_TOTAL}\b.{{0,40}}|.{{1,40}} {_TOTAL}:?|all(?: \pL+)?|overall|zwischensumme"
+_LABEL = rf"{_TOTAL}\b.*|.* {_TOTAL}:?|all(?: [a-z]+)?|overall|zwischensumme"
+_LONGEST_LABEL = 50
 _MOST_LABELLED = 20_000
 # The odds against chance that unlabelled totals need: at an end of a file, and anywhere else.
 _AT_AN_END, _ANYWHERE = 30, 10_000
@@ -34,59 +35,65 @@ class Suspect(NamedTuple):
     label: str = ""
 
 
-@dataclass
-class Sums:
-    """Each column's sum and count over some rows, and those of the rows that may be totals."""
+class Sums(NamedTuple):
+    """The sum and the count of each column's numbers, over every row."""
 
     names: Sequence[str]
-    sums: Floats | float = 0.0
-    counts: Floats | float = 0.0
+    sums: Floats
+    counts: Floats
+
+
+@dataclass
+class Suspects:
+    """The rows that may be totals: those `labelled` so, and the first and last of each source."""
+
+    names: Sequence[str]
     labelled: list[Suspect] = field(default_factory=list)
     first: dict[str, Suspect] = field(default_factory=dict)
     last: dict[str, Suspect] = field(default_factory=dict)
 
     def add(self, batch: Batch) -> None:
         """Take in the next rows."""
-        columns = [batch.cells[name].numbers for name in self.names]
-
-        def suspect(row: int, label: str = "") -> Suspect:
-            numbers = np.array([cells[row] for cells in columns])
-            return Suspect(batch.source, int(batch.rows[row]), numbers, label)
-
-        with np.errstate(all="ignore"):
-            sums, counts = np.array(list(map(_sum_and_count, columns))).T
-        later = Sums(self.names, sums, counts)
-        later.first[batch.source], later.last[batch.source] = suspect(0), suspect(-1)
         labels: dict[int, str] = {}
         for name in self.names if len(self.labelled) <= _MOST_LABELLED else ():
             if isinstance(cells := batch.cells[name], Words) and cells.unreadable_words.any():
-                rows = np.flatnonzero(cells.matching(_LABEL, cells.unreadable_words))
+                short = cells.unreadable_words & (cells.lengths <= _LONGEST_LABEL)
+                rows = np.flatnonzero(cells.matching(_LABEL, short))
                 labels |= dict.fromkeys(rows[: _MOST_LABELLED + 1].tolist(), name)
-        later.labelled = [suspect(row, batch.cell(labels[row], row)) for row in sorted(labels)]
-        self.absorb(later)
+        first, last, *labelled = _suspects(batch, self.names, np.array([0, -1, *labels]))
+        named = zip(labelled, labels.items(), strict=True)
+        labelled = [own._replace(label=batch.cell(name, row)) for own, (row, name) in named]
+        labelled.sort(key=lambda suspect: suspect.row)
+        self.absorb(Suspects(self.names, labelled, {batch.source: first}, {batch.source: last}))
 
-    def absorb(self, later: "Sums") -> None:
-        """Take in the sums of the rows that follow."""
-        with np.errstate(all="ignore"):
-            self.sums, self.counts = self.sums + later.sums, self.counts + later.counts
+    def absorb(self, later: "Suspects") -> None:
+        """Take in the suspects among the rows that follow."""
         self.labelled = [*self.labelled, *later.labelled][: _MOST_LABELLED + 1]
         self.first, self.last = later.first | self.first, self.last | later.last
 
 
-def _sum_and_count(values: Floats) -> tuple[float, int]:
-    if not math.isnan(total := float(values.sum())):
-        return total, len(values)
-    present = values[~np.isnan(values)]
-    return float(present.sum()), len(present)
+def _suspects(batch: Batch, names: Sequence[str], rows: Ints) -> list[Suspect]:
+    numbers = np.full((len(rows), len(names)), np.nan)
+    for position, name in enumerate(names):
+        if (cells := batch.cells[name]).has_numbers:
+            numbers[:, position] = cells.numbers[rows]
+    places = batch.rows[rows].tolist()
+    return [Suspect(batch.source, row, own) for row, own in zip(places, numbers, strict=True)]
 
 
-def find_totals(sums: Sums, sample: Sequence[Batch], whole: bool) -> list[Suspect]:
+def find_totals(
+    suspects: Suspects, sums: Sums, sample: Sequence[Batch], whole: bool
+) -> list[Suspect]:
     """The rows that are totals, if any. With `whole`, the sample is every row."""
     with np.errstate(all="ignore"):
-        if _are_labelled_totals(sums):
-            return sums.labelled
-        rows = _Rows(sums.names, sample)
-        for ends in (sums.last, sums.first):
+        if _are_labelled_totals(suspects.labelled, sums):
+            return suspects.labelled
+        if not whole and not any(
+            _near_half(ends, sums) for ends in (suspects.last, suspects.first)
+        ):
+            return []
+        rows = _Rows(sums, sample)
+        for ends in (suspects.last, suspects.first):
             if rows.odds(list(ends.values()), sums) >= _AT_AN_END:
                 return list(ends.values())
         return next(rows.inner_totals(sums), []) if whole else []
@@ -107,18 +114,23 @@ def totals_note(totals: Sequence[Suspect]) -> str:
     return f"left out what adds up other rows ({which}); keep_totals=true keeps it"
 
 
-def doubtful_total_notes(sums: Sums) -> list[str]:
+def doubtful_total_notes(labelled: Sequence[Suspect]) -> list[str]:
     """A warning of a row that is called a total, though its numbers do not show that."""
-    if len(sums.labelled) != 1 or "total" not in (label := sums.labelled[0].label).lower()[-9:]:
+    if len(labelled) != 1 or "total" not in (label := labelled[0].label).lower()[-9:]:
         return []
     return [f"{label} is kept; if it adds up other rows, remove it"]
 
 
-def _are_labelled_totals(sums: Sums) -> bool:
+def _near_half(ends: dict[str, Suspect], sums: Sums) -> bool:
+    own = np.nansum([suspect.numbers for suspect in ends.values()], axis=0)
+    return bool((np.abs(2 * own - sums.sums) < 0.01 * own).any())
+
+
+def _are_labelled_totals(labelled: Sequence[Suspect], sums: Sums) -> bool:
     """Whether the labelled rows are larger than the rest, and add up to it once or more."""
-    if not 0 < len(sums.labelled) <= _MOST_LABELLED:
+    if not 0 < len(labelled) <= _MOST_LABELLED:
         return False
-    numbers = np.array([suspect.numbers for suspect in sums.labelled])
+    numbers = np.array([suspect.numbers for suspect in labelled])
     own, count = np.nansum(numbers, axis=0), np.count_nonzero(~np.isnan(numbers), axis=0)
     times, others = own / (sums.sums - own), sums.counts - count
     agrees = (np.abs(times - np.rint(times)) <= 0.01) & (times > 0.5) & (times < 7.5)
@@ -130,10 +142,11 @@ def _are_labelled_totals(sums: Sums) -> bool:
 class _Rows:
     """The sampled numbers of the columns that could be added up: those without a negative one."""
 
-    def __init__(self, names: Sequence[str], sample: Sequence[Batch]) -> None:
-        self._names, self._sample = names, sample
+    def __init__(self, sums: Sums, sample: Sequence[Batch]) -> None:
+        self._names, self._sample = sums.names, sample
         self._columns: dict[int, Floats] = {}
-        for position, name in enumerate(names):
+        for position in np.flatnonzero(sums.counts).tolist():
+            name = sums.names[position]
             values = np.concatenate([batch.cells[name].numbers for batch in sample])
             if np.count_nonzero(values > 0) > _LEAST_PARTS and not (values < 0).any():
                 self._columns[position] = np.where(np.isfinite(values), values, 0.0)
@@ -169,12 +182,13 @@ class _Rows:
 
     def _suspects(self, rows: Ints) -> list[Suspect]:
         starts = np.cumsum([0, *map(len, self._sample)])
-        suspects = []
-        for row, number in zip(rows, np.searchsorted(starts, rows, "right") - 1, strict=True):
-            batch, own = self._sample[number], row - starts[number]
-            numbers = np.array([batch.cells[name].numbers[own] for name in self._names])
-            suspects.append(Suspect(batch.source, int(batch.rows[own]), numbers))
-        return suspects
+        return [
+            suspect
+            for batch, start, stop in zip(self._sample, starts, starts[1:], strict=False)
+            for suspect in _suspects(
+                batch, self._names, rows[(start <= rows) & (rows < stop)] - start
+            )
+        ]
 
 
 def _is_no_sum(shares: Floats) -> bool:

@@ -97,6 +97,10 @@ def test_codes_keep_their_zeros(read_column):
     assert read_column(["01", "12"], Integer()).values[:, 0].tolist() == [1, 12]
 
 
+def test_open_classes_are_labels(read_column):
+    assert read_column(["50-", "55-", "60+"] * 2).columns[0].levels == ("50-", "55-", "60+")
+
+
 def test_digits_typed_as_text_are_labels():
     codes = [str(1000 + n % 50) for n in range(200)]
     assert load_table(None, frame={"v": codes}).columns[0].levels == tuple(codes[:50])
