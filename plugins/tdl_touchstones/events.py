@@ -1,5 +1,6 @@
 """The user's own events: Example 3 of Shawe-Taylor & Dolia."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -7,6 +8,8 @@ from typing import ClassVar
 from tdl.api import (
     Binder,
     Events,
+    Floats,
+    Functions,
     SpecError,
     Table,
     Touchstone,
@@ -32,3 +35,11 @@ class EventFile(Touchstone):
             lambda line: binder.event(parse_event(line[1], self.path.name, line[0])), lines
         )
         return Events(events, table.columns, [text.strip() for _, text in lines])
+
+    def deviation(
+        self, table: Table, functions: Functions, targets: Floats, risk: float
+    ) -> float | None:
+        """Hoeffding's term alone: written events do not depend on which labels the rows show."""
+        if any(table.columns[position].pooled for position in self.positions(table)):
+            return None
+        return math.sqrt(math.log(2 / risk) / (2 * table.rows))

@@ -1,19 +1,17 @@
 import math
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from tdl.api import Column, Functions, bernstein_margin
+from tdl.api import Column, Functions, Touchstone, bernstein_margin
 from tdl.events.boxes import Boxes
 from tdl.report.bound import error_bound, why_no_bound
 from tdl.report.measuring import Measured
 from tdl.report.theorems import _volumes
 from tdl.report.unseen import unnamed_mass
 from tdl.table.loading import load_table
-from tdl_touchstones.events import EventFile
 
 KDE, NLL = "model kde(bandwidth=0.3)", "minimize nll"
 
@@ -51,11 +49,15 @@ def test_the_bound_covers_the_labels_that_no_row_shows(solved):
         def evaluate(self, values):
             return values % 2 == 0
 
+    class Fixed(Touchstone):
+        def every(self, table):
+            return Half()
+
     labels = np.random.default_rng(0).integers(1000, size=800)
     plan = solved("column zip", KDE, NLL, data={"zip": [f"z{k}" for k in labels]}).fit.plan
     (share,) = plan.table.means([Half()])
     truth = math.ceil(len(set(labels)) / 2) / 1000
-    bound = error_bound(plan, EventFile(Path()), Measured(Half(), share, 0 * share, share), 1)
+    bound = error_bound(plan, Fixed(), Measured(Half(), share, 0 * share, share), 1)
     assert 0.2 < share[0] - truth <= bound.value < 0.7
 
 

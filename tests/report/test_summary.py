@@ -49,14 +49,14 @@ def test_a_result_prints_and_shows_in_a_notebook(result):
 
 
 def test_events_have_a_bound_but_no_fresh_error(solved, people, tmp_path):
-    (tmp_path / "e.txt").write_text("height>180   and claim = 0\n")
+    (tmp_path / "e.txt").write_text('height>180   and group = "a"\n')
     line = f'touchstone e = events("{tmp_path / "e.txt"}")'
-    entry = solved(line, "column height, claim", KDE, data=people).report["touchstones"]["e"]
+    entry = solved(line, KDE, data=people).report["touchstones"]["e"]
     assert entry["fresh"] is None and entry["reasons"]["fresh"]
     assert entry["bound"] == pytest.approx(entry["train"] + np.sqrt(np.log(80) / 600))
-    assert entry["worst"][0]["query"] == "height>180   and claim = 0"
+    assert entry["worst"][0]["query"] == 'height>180   and group = "a"'
     assert entry["worst"][0]["table"] == pytest.approx(
-        ((people.height > 180) & (people.claim == 0)).mean()
+        ((people.height > 180) & (people.group == "a")).mean()
     )
 
 
