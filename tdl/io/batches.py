@@ -33,8 +33,8 @@ class Doubt(DataError):
 class Batch:
     """Some rows of some columns. `rows` are their numbers in the source, counted from 1.
 
-    `blank` counts the empty rows that were passed over to reach these, and `short` those of these
-    that left off their last cells.
+    `blank` counts the rows without data that were passed over to reach these, and `short` those
+    of these that left off their last cells.
     """
 
     source: str
@@ -73,6 +73,8 @@ class Batch:
             mark = "," if "," in text else "."
             problem = "could have a decimal mark or a thousands mark"
             options = f'decimal="{mark}" or thousands="{mark}"'
+            if re.fullmatch(r"'\d,\d'", text):
+                problem, options = "could be a number or a list", 'decimal=","'
         else:
             mark = next(mark for mark in "/.-" if mark in text)
             year = "%Y" if re.search(r"\d{4}", text) else "%y"
@@ -177,7 +179,7 @@ class Rows:
         """The notes, once reading has passed over `blank` rows and filled out `short` ones."""
         notes = list(self.notes)
         if blank:
-            notes.append(f"{self.source}: passed over {counted(blank, 'empty row')}")
+            notes.append(f"{self.source}: passed over {counted(blank, 'row')} without data")
         if short:
             rows = counted(short, "row")
             notes.append(f"{self.source}: the last cells that {rows} left off are read as gaps")

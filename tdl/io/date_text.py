@@ -40,7 +40,7 @@ _DIGITS = r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)"
 _CLOCK = (
     r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
     r" ?(?:(?P<half>[ap])\.?m\.?)? ?(?P<zone>z|utc|gmt)?"
-    r"(?:(?P<hours>[+-]\d\d):?(?P<minutes>\d\d)?)?"
+    r"(?:(?P<hours>[+-]\d\d):?(?P<minutes>\d\d)?(?: utc)?)?"
 )
 # The day number that spreadsheets give to 1970-01-01.
 _EXCEL_1970 = 25_569

@@ -12,17 +12,23 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from tdl.arrays import Ints
 from tdl.errors import DataError
 from tdl.io.arrow import from_numpy, from_texts, matches, to_mask
-from tdl.io.batches import Batch, Rows
+from tdl.io.batches import Batch, Rows, stamp
 from tdl.io.cells import read_cells
 from tdl.io.dialect import MOST_ROW_BYTES, find_separator, records, semicolon_decimal
 from tdl.io.frames import open_columns
 from tdl.io.layout import HEAD_ROWS, RULE, find_layout, is_blank
-from tdl.io.quotations import rows_of_several_lines, swallows_rows
+from tdl.io.quotations import (
+    malformed_quotation,
+    malformed_rows,
+    rows_of_several_lines,
+    swallows_rows,
+)
 from tdl.io.table_file import TableFile
 from tdl.io.text import codec, decoding, open_bytes, wrong_encoding
 from tdl.schema.names import find_name
@@ -54,7 +60,7 @@ class _Uneven:
             cells = records([row.text], file.separator, True)[0][0]
         if not is_blank(cells) and not (len(cells) == 1 and _FOOTNOTE.match(row.text)):
             # A quotation that runs on would be hidden by filling out its row.
-            if row.actual_columns > row.expected_columns or re.search(r"[\r\n]", cells[-1]):
+            if row.actual_columns > row.expected_columns or file.has_open_quotation(row.text):
                 self.refused = row
                 return "error"
             self.short[number] = cells
@@ -103,7 +109,7 @@ class DelimitedFile:
             if len(rows):
                 last = columns[-1][-1].as_py(), rows[-1] + self.start
                 extra_lines += self._check_quotations(columns, rows + extra_lines)
-            if not self.keep_blank and len(dropped := blank_rows(columns)):
+            if not self.keep_blank and len(dropped := self._without_data(columns)):
                 kept = np.delete(np.arange(len(rows)), dropped)
                 columns = [column.take(from_numpy(kept)) for column in columns]
                 rows, blank = rows[kept], blank + len(dropped)
@@ -113,6 +119,16 @@ class DelimitedFile:
         # Arrow lets an open quotation run on to the end, taking every later row into one cell.
         if last and re.search(r"[\r\n]", last[0] or "") and not self._ends_with_quote():
             raise _stray(f"{self.source}, row {last[1]}: a quotation mark is never closed")
+
+    def has_open_quotation(self, row: str) -> bool:
+        """Whether the text of a row that is too short may be so because of a stray quote."""
+        if not self.quotes or '"' not in row:
+            return False
+        several = re.search(r"[\r\n]", row)
+        ditto = several and swallows_rows(
+            records([row], self.separator, True)[0][0], self.separator
+        )
+        return bool(ditto) or any(malformed_rows([row], self.separator))
 
     def _blocks(self, uneven: _Uneven) -> Iterator[Any]:
         keys = [str(position) for position in range(len(self.names))]
@@ -145,6 +161,16 @@ class DelimitedFile:
         except pa.ArrowInvalid as error:
             raise self._explained(error, uneven) from None
 
+    def _without_data(self, columns: list[pa.Array]) -> Ints:
+        """The rows that are blank, or that repeat the header, as where files have been joined."""
+        repeats = np.arange(len(columns[0]) if len(columns) > 1 else 0)
+        for column, name in zip(columns, self.names, strict=True):
+            cells = column if len(repeats) == len(column) else column.take(from_numpy(repeats))
+            repeats = repeats[to_mask(pc.equal(cells, from_texts([name])[0]))]
+            if not len(repeats):
+                break
+        return np.union1d(blank_rows(columns), repeats)
+
     def _check_quotations(self, columns: list[pa.Array], lines: Ints) -> int:
         """Refuse a stray quotation mark. Gives the number of line ends within the cells."""
         extra, rows = 0, rows_of_several_lines(columns)
@@ -152,10 +178,13 @@ class DelimitedFile:
         for row, found in zip(rows, zip(*chosen, strict=True), strict=True):
             cells = [cell or "" for cell in found]
             ends = len(re.findall(r"\r\n?|\n", ",".join(cells)))
-            if swallows_rows(cells, self.separator):
-                first = lines[row] + extra
-                where = f"{self.source}, line {first}"
-                raise _stray(f"{where}: a quotation mark joins the rows up to line {first + ends}")
+            span: tuple[int, int] | None = (lines[row] + extra, lines[row] + extra + ends)
+            if (stray := swallows_rows(cells, self.separator)) is None:
+                file = self.path, stamp(self.path), self.encoding, self.separator, self.lines
+                span = malformed_quotation(*file)
+            if span and stray is not False:
+                where = f"{self.source}, line {span[0]}"
+                raise _stray(f"{where}: a quotation mark joins the rows up to line {span[1]}")
             extra += ends
         return extra
 
@@ -168,8 +197,8 @@ class DelimitedFile:
         if row := uneven.refused:
             where = f"{self.source}, row {row.number - self.lines + self.start}"
             found = f"{row.actual_columns} cells, but the header has {row.expected_columns}"
-            if re.search(r"[\r\n]", row.text):
-                return _stray(f"{where}: a quotation runs over several lines, and leaves {found}")
+            if re.search(r"[\r\n]", row.text) or row.actual_columns < row.expected_columns:
+                return _stray(f"{where}: a quotation runs on, and leaves {found}")
             return DataError(
                 f"{where}: {row.text[:60]!r} has {found}",
                 hint=f"a cell that holds {self.separator!r} needs quotation marks; if the header "

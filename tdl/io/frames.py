@@ -157,7 +157,7 @@ def _as_column(name: object, column: Any) -> Any:
         return column
     if hasattr(column, "__arrow_c_stream__"):
         return pa.chunked_array(column)
-    if hasattr(column, "categories"):
+    if hasattr(column, "categories") or hasattr(column, "__arrow_array__"):
         return pa.array(column)
     array = np.atleast_1d(as_array(column))
     if array.ndim > 1:

@@ -51,6 +51,9 @@ def read_numbers(words: pa.Array, notation: Notation) -> Amounts:
     values[rest[readable]] = to_numpy(where(plain, readable).cast(pa.float64()))
     others = _in_ascii(where(where(words, possible), ~readable))
     counted = to_mask(pc.match_substring_regex(others, r"\d"))
+    # The accounting format of spreadsheets writes zero as $ -.
+    nothing = matches(others, rf"[$€£¥]{_SPACE}*-|-{_SPACE}*[$€£¥]", ~counted)
+    values[rest[~readable][nothing]] = 0
     rest, others = rest[~readable][counted], where(others, counted)
     if not len(rest):
         return Amounts(values, doubtful, {})
@@ -72,6 +75,8 @@ def decimal_mark(words: pa.Array, thousands: str | None) -> str | None:
     """The mark that more of these words need in order to be numbers, if any needs one."""
     words = _in_ascii(words)
     point, comma = (matches(words, _dressed(mark, thousands)) for mark in ".,")
+    if matches(words, r"\d?|[1-9](?:,[1-9])+").all() and matches(words, r"\d").any():
+        return None  # 1, 2 and "1,2" may be a survey's choices.
     # Dollars and pounds are written with a decimal point.
     comma &= ~(point & matches(words, r"[-+( ]*(?:us)?[$£].*"))
     points, commas = np.count_nonzero(point & ~comma), np.count_nonzero(comma & ~point)

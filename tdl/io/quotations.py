@@ -1,7 +1,12 @@
 """Finding a stray quotation mark, which takes the rows below it into one cell."""
 
+import csv
+import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +14,8 @@ import pyarrow.compute as pc
 
 from tdl.arrays import Ints
 from tdl.io.arrow import to_mask
+from tdl.io.dialect import MOST_ROW_BYTES
+from tdl.io.text import open_bytes
 
 _LINE_END = re.compile(r"\r\n?|\n")
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]+\s*")
@@ -24,11 +31,11 @@ def rows_of_several_lines(columns: Sequence[pa.Array]) -> Ints:
     return np.flatnonzero(found)
 
 
-def swallows_rows(cells: Sequence[str], separator: str) -> bool:
-    """Whether the lines of one row look like rows themselves, and not like a text of several lines.
+def swallows_rows(cells: Sequence[str], separator: str) -> bool | None:
+    """Whether the lines of one row are rows themselves. None means that the cells cannot tell.
 
-    They must have as many cells as the row, with numbers where it has them. If it has none, they
-    must be many, or the quotation mark must have stood alone, as a ditto mark does.
+    They are if they have as many cells as the row, with numbers where it has them. If it has none,
+    they must be many, or the quotation mark must have stood alone, as a ditto mark does.
     """
     masked = [x if _LINE_END.search(x) else x.replace(separator, "") for x in cells]
     lines = [line.split(separator) for line in _LINE_END.split(separator.join(masked))]
@@ -37,6 +44,32 @@ def swallows_rows(cells: Sequence[str], separator: str) -> bool:
         len(line) == len(cells) and all(not line[n] or _NUMBER.fullmatch(line[n]) for n in numeric)
         for line in lines
     )
-    ditto = any(x[0] in separator + "\r\n" for x in cells if _LINE_END.search(x))
-    telling = bool(numeric) or ditto or (len(lines) > 3 and len(cells) > 1)
-    return telling and 3 * fitting > 2 * len(lines)
+    several = [cell for cell in cells if _LINE_END.search(cell)]
+    if 3 * fitting <= 2 * len(lines):
+        return None if any(cell.count('"') % 2 for cell in several) else False
+    ditto = any(cell[0] in separator + "\r\n" for cell in several)
+    return True if numeric or ditto or (len(lines) > 3 and len(cells) > 1) else None
+
+
+def malformed_rows(lines: Iterable[str], separator: str) -> Iterator[tuple[int, int]]:
+    """The first and last line of each row in which a quotation ends in the middle of a cell."""
+    reader = csv.reader(lines, delimiter=separator, strict=True)
+    while True:
+        first = reader.line_num + 1
+        try:
+            if next(reader, None) is None:
+                return
+        except csv.Error:
+            yield first, reader.line_num
+
+
+@lru_cache(maxsize=256)
+def malformed_quotation(
+    path: Path, stamp: tuple[int, int], encoding: str, separator: str, skip: int
+) -> tuple[int, int] | None:
+    """The first of those that spans several lines, below `skip` lines of a file with this stamp."""
+    csv.field_size_limit(max(csv.field_size_limit(), MOST_ROW_BYTES))
+    with open_bytes(path) as stream:
+        lines = islice(io.TextIOWrapper(stream, encoding, newline=""), skip, None)
+        spans = ((skip + first, skip + last) for first, last in malformed_rows(lines, separator))
+        return next((span for span in spans if span[0] < span[1]), None)

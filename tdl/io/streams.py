@@ -1,6 +1,7 @@
 """Sources that hand over Arrow record batches, one after another."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,12 +65,20 @@ class Mixed:
 
 def from_objects(column: Any) -> "pa.Array | Mixed":
     """Python objects as an array of their one type, if they have one."""
-    try:
-        return pa.array(column, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError):
-        import pandas as pd
+    with suppress(pa.ArrowException, OverflowError, TypeError):
+        array = pa.array(column, from_pandas=True)
+        objects = isinstance(column, list | tuple) or column.dtype == object
+        # Arrow would give all dates the type and the zone of the first.
+        if not (objects and pa.types.is_temporal(array.type)) or len(_kinds(column)) == 1:
+            return array
+    import pandas as pd
 
-        return Mixed(from_texts("" if pd.isna(cell) is True else spell(cell) for cell in column))
+    return Mixed(from_texts("" if pd.isna(cell) is True else spell(cell) for cell in column))
+
+
+def _kinds(cells: Iterable[Any]) -> set[tuple[bool, bool]]:
+    present = (cell for cell in cells if cell is not None and cell == cell)
+    return {(hasattr(cell, "hour"), getattr(cell, "tzinfo", None) is None) for cell in present}
 
 
 def cells_of(column: Any, notation: Notation) -> Cells:

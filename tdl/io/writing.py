@@ -12,7 +12,7 @@ from tdl.arrays import Floats
 from tdl.io.arrow import from_numpy, from_texts
 from tdl.io.batches import batch_rows
 from tdl.schema.columns import Column, spell
-from tdl.schema.dates import DAY_SECONDS, FIRST_DAY, LAST_DAY, time_zone
+from tdl.schema.dates import DAY_SECONDS, showable, time_zone
 from tdl.schema.notation import guard
 from tdl.threads import blocks, cores, in_parallel
 
@@ -108,7 +108,7 @@ def _field(text: str) -> str:
 def _moments(days: Floats, column: Column) -> pa.Array:
     """A dated column's cells as timestamps."""
     unit, each = ("us", 10**6) if column.kind == "datetime" and column.second_places else ("s", 1)
-    within = column.rounded(np.clip(np.nan_to_num(days), FIRST_DAY, LAST_DAY))
+    within = showable(column.rounded(np.nan_to_num(days)), column.zone)
     ticks = from_numpy(np.rint(within * DAY_SECONDS * each).astype(np.int64))
     present = pc.if_else(from_numpy(np.isnan(days)), pa.nulls(len(days), pa.int64()), ticks)
     return present.cast(pa.timestamp(unit, column.zone or None))

@@ -46,7 +46,7 @@ def check_numbers(name: str, profile: Profile) -> None:
     if len(profile.units) > 1:
         (unit, _), (other, cell), *_ = profile.units.items()
         hint = f"convert them to one unit or currency; {for_labels(name)}"
-        raise DataError(f"{cell} is in {other}, but earlier cells are in {unit}", hint=hint)
+        raise DataError(f"{cell} is in {other}, but other cells are in {unit}", hint=hint)
 
 
 def check_dates(name: str, profile: Profile, declared: Date | Datetime | None) -> None:
@@ -102,7 +102,7 @@ def _text(cell: str) -> str:
 
 def _mend_or_mark(cell: str) -> str:
     """Only a cell without a value of its own may be called a gap."""
-    if re.search(r"(?!0)\d", text := _text(cell)) or re.match(r"[<>~]?0(?!000-)", text):
+    if re.search(r"\d", text := _text(cell)) and not text.startswith("0000-00-00"):
         return "mend the cell"
     return f'mend the cell or, if it marks a gap, set missing="{text}" in table(...)'
 

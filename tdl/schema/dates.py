@@ -11,8 +11,8 @@ from tdl.arrays import Floats
 DAY_SECONDS = 86_400
 UNITS = {"day": DAY_SECONDS, "hour": 3600, "minute": 60, "second": 1}
 MEAN_MONTH = 365.2425 / 12
-# From 0001-01-02 to 9999-12-30, which any zone can show.
-FIRST_DAY, LAST_DAY = -719_161.0, 2_932_895.0
+# The start of the year 1, and the last second of 9999.
+_FIRST_DAY, _LAST_DAY = -719_162.0, 2_932_896.99998
 
 _EPOCH = datetime(1970, 1, 1)
 _DAY = timedelta(days=1)
@@ -48,9 +48,15 @@ def from_iso(text: str, zone: str) -> float:
     return (moment - _EPOCH.replace(tzinfo=UTC)) / _DAY
 
 
+def showable(days: Floats, zone: str) -> Floats:
+    """The days, kept within the years that have four digits in this zone."""
+    margin = 1 if zone else 0
+    return np.clip(days, _FIRST_DAY + margin, _LAST_DAY - margin)
+
+
 def to_datetime(days: float, zone: str, places: int = 0) -> datetime:
     """The moment, with its seconds rounded to some decimal places."""
-    seconds = round(min(max(days, FIRST_DAY), LAST_DAY) * DAY_SECONDS, places)
+    seconds = round(float(showable(np.array(days), zone)) * DAY_SECONDS, places)
     moment = _EPOCH + timedelta(seconds=seconds)
     return moment.replace(tzinfo=UTC).astimezone(time_zone(zone)) if zone else moment
 

@@ -157,6 +157,10 @@ def _add_words(profile: Profile, batch: Batch, name: str, cells: Words, interest
     for unit, word in amounts.units.items():
         if (rows := cells.codes == word).any():
             profile.units[unit] = batch.cell(name, int(rows.argmax()))
+    if "%" in profile.units:
+        small = (np.abs(amounts.values) < 1) & (amounts.values != 0)
+        if (bare := cells.matching("[^%]*", small)).any():
+            profile.units["a fraction or %"] = batch.cell(name, int(bare.argmax()))
     if profile.numbers and profile.whole:
         zero = to_mask(pc.starts_with(cells.words, "0")) & ~np.isnan(amounts.values)
         padded = cells.matching(r"0\d+", zero) & ~np.isnan(cells.numbers)
@@ -183,6 +187,8 @@ def _add_words(profile: Profile, batch: Batch, name: str, cells: Words, interest
     numeral = matches(cells.words, r"[-+(<>~$€£¥ .]*\d.*", odd)
     patterns = {"dressed": DRESSED_NUMBER, "measured": MEASUREMENT, "clocks": TIME_OF_DAY}
     if numeral.any() and not _probe_dates(cells).all():
+        # Versions and addresses, such as 1.2.3, are labels.
+        numeral &= ~matches(cells.words, r"\d+(?:\.\d+){2,}", numeral)
         for key, pattern in patterns.items():
             counts[key] = int(np.count_nonzero(cells.matching(pattern, numeral)))
 

@@ -5,6 +5,7 @@ sums agree more closely than chance would make them.
 """
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +20,8 @@ from tdl.schema.support import infer_decimals
 
 _TOTAL = r"(?:grand |sub-? ?)?(?:totals?|totale|totaal|sum|summe|gesamt|insgesamt)"
 _LABEL = rf"{_TOTAL}\b.*|.* {_TOTAL}:?|all(?: [a-z]+)?|overall|zwischensumme"
+# Such a row goes if the totals beside it do.
+_AVERAGE = r"average:?|avg\.?|mean:?"
 _LONGEST_LABEL = 50
 _MOST_LABELLED = 20_000
 # The odds against chance that unlabelled totals need: at an end of a file, and anywhere else.
@@ -58,7 +61,7 @@ class Suspects:
         for name in self.names if len(self.labelled) <= _MOST_LABELLED else ():
             if isinstance(cells := batch.cells[name], Words) and cells.unreadable_words.any():
                 short = cells.unreadable_words & (cells.lengths <= _LONGEST_LABEL)
-                rows = np.flatnonzero(cells.matching(_LABEL, short))
+                rows = np.flatnonzero(cells.matching(f"{_LABEL}|{_AVERAGE}", short))
                 labels |= dict.fromkeys(rows[: _MOST_LABELLED + 1].tolist(), name)
         first, last, *labelled = _suspects(batch, self.names, np.array([0, -1, *labels]))
         named = zip(labelled, labels.items(), strict=True)
@@ -130,9 +133,10 @@ def _are_labelled_totals(labelled: Sequence[Suspect], sums: Sums) -> bool:
     """Whether the labelled rows are larger than the rest, and add up to it once or more."""
     if not 0 < len(labelled) <= _MOST_LABELLED:
         return False
-    numbers = np.array([suspect.numbers for suspect in labelled])
+    every = np.array([suspect.numbers for suspect in labelled])
+    numbers = every[[not re.search(f"'(?:{_AVERAGE})'$", s.label.lower()) for s in labelled]]
     own, count = np.nansum(numbers, axis=0), np.count_nonzero(~np.isnan(numbers), axis=0)
-    times, others = own / (sums.sums - own), sums.counts - count
+    times, others = own / (sums.sums - np.nansum(every, axis=0)), sums.counts - count
     agrees = (np.abs(times - np.rint(times)) <= 0.01) & (times > 0.5) & (times < 7.5)
     # The total of a list may include what the list leaves out.
     agrees |= (len(numbers) == 1) & (times > 1) & (times < np.inf) & (others >= _LEAST_PARTS)
@@ -140,7 +144,7 @@ def _are_labelled_totals(labelled: Sequence[Suspect], sums: Sums) -> bool:
 
 
 class _Rows:
-    """The sampled numbers of the columns that could be added up: those without a negative one."""
+    """The sampled numbers of each column, with zero for any other cell."""
 
     def __init__(self, sums: Sums, sample: Sequence[Batch]) -> None:
         self._names, self._sample = sums.names, sample
@@ -148,7 +152,7 @@ class _Rows:
         for position in np.flatnonzero(sums.counts).tolist():
             name = sums.names[position]
             values = np.concatenate([batch.cells[name].numbers for batch in sample])
-            if np.count_nonzero(values > 0) > _LEAST_PARTS and not (values < 0).any():
+            if np.count_nonzero(np.abs(values) > 0) > 2:
                 self._columns[position] = np.where(np.isfinite(values), values, 0.0)
 
     def odds(self, suspects: Sequence[Suspect], sums: Sums, times: int = 1) -> float:
@@ -156,19 +160,21 @@ class _Rows:
         own = np.nansum([suspect.numbers for suspect in suspects], axis=0)
         rest, odds = (sums.sums - own) * times, 1.0
         for position, values in self._columns.items():
-            total, error = own[position], abs(own[position] - rest[position])
+            total, error = abs(own[position]), abs(own[position] - rest[position])
             if not error < 0.01 * total or len(values) < 3 * len(suspects):
                 continue
-            if len(suspects) == 1 and _is_no_sum(values / total):
+            if len(suspects) == 1 and _is_no_sum(values / own[position]):
                 continue
             unit = _unit(values)
             if error <= unit * math.sqrt(len(values)) / 2:
-                odds *= max(1.0, total / (2 * error + unit))
+                # Two numbers, or those of both signs, add up to another far more often by chance.
+                easy = np.count_nonzero(values) < _LEAST_PARTS or values.min() < 0
+                odds *= max(1.0, total / (2 * error + unit) / (100 if easy else 1))
         return odds
 
     def inner_totals(self, sums: Sums) -> Iterator[list[Suspect]]:
         """Subtotals below or above their groups, or one total that is at neither end."""
-        for values in self._columns.values():
+        for values in (own for own in self._columns.values() if own.min() >= 0):
             for way in (1, -1):
                 if found := _subtotals(values[::way]):
                     rows, times = found
@@ -194,13 +200,13 @@ class _Rows:
 def _is_no_sum(shares: Floats) -> bool:
     """Whether a value that equals the rest is only matched by a twin, or ends 1, 1, 2, 4, 8."""
     doubling = all((np.abs(shares - share) < 0.005).any() for share in (1 / 2, 1 / 4, 1 / 8))
-    return doubling or int(np.count_nonzero(shares > 0.95)) > 1
+    return doubling or (shares.min() >= 0 and int(np.count_nonzero(shares > 0.95)) > 1)
 
 
 def _unit(values: Floats) -> float:
     """The finest digit that the values are written to."""
     decimals = infer_decimals(values, least=1)
-    return max(0.0 if decimals is None else 10.0**-decimals, 1e-12 * float(values.max()))
+    return max(0.0 if decimals is None else 10.0**-decimals, 1e-12 * float(np.abs(values).max()))
 
 
 def _subtotals(values: Floats) -> tuple[list[int], int] | None:

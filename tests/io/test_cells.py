@@ -27,7 +27,7 @@ def fit(data, spec=""):
             ["$54,500.00 ", "$7", "-$3.50", "$-2", "($1,000)", "$(4)"],
             [54500, 7, -3.5, -2, -1000, -4],
         ),
-        (["$1,200", "$950"], [1200, 950]),
+        (["$1,200", "$950", " $ -  "], [1200, 950, 0]),
         (["1.234,50 €", "7 €", "-0,25 €"], [1234.5, 7, -0.25]),
         (["EUR 12.5", "EUR 3"], [12.5, 3]),
         (["R$ 1.200", "R$ 3,50"], [1200, 3.5]),
@@ -55,7 +55,9 @@ def test_a_late_cell_or_another_column_settles_a_comma(read, monkeypatch):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        (["$5", "$6", "€7"], "row 4, column 'v': '€7' is in €, but earlier cells are in \\$"),
+        (["$5", "$6", "€7"], "row 4, column 'v': '€7' is in €, but other cells are in \\$"),
+        (["5%", "0", "0.07"], "'0.07' is in a fraction or %"),
+        (["1", "2", "1,2"], "'1,2' could be a number or a list"),
         (["5", "6", "<0.1"], "'<0.1' is not a number"),
         (["5.5", "6.5", "7,5"], "'7,5' is not a number"),
         (["5", "6", "12,34,5"], "'12,34,5' is not a number"),
@@ -95,6 +97,10 @@ def test_codes_keep_their_zeros(read_column):
     assert table.columns[0].levels == ("06801", "10001")
     assert "'06801'" in table.notes[0]
     assert read_column(["01", "12"], Integer()).values[:, 0].tolist() == [1, 12]
+
+
+def test_addresses_are_labels(read_column):
+    assert read_column(["10.0.0.1", "10.0.0.2"] * 2).columns[0].levels == ("10.0.0.1", "10.0.0.2")
 
 
 def test_open_classes_are_labels(read_column):

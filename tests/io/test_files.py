@@ -56,6 +56,7 @@ FORMS = {
     "named tab": (CLEAN.replace(",", "\t"), {"separator": "tab"}),
     "comments": ('# a "licence, of many lines\n' * 300 + "# kind,kg,count\n" + CLEAN, {}),
     "rule": (CLEAN.replace("n\n", "n\n-,-,-\n") + "=====\n", {}),
+    "repeated header": (CLEAN.replace("\ntea", "\nkind,mass,n\ntea"), {}),
     "footnote": (CLEAN + "\nSource: a survey\n", {}),
     "cp1252": (CLEAN.encode("cp1252"), {"encoding": "cp1252"}),
     "utf-16": (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
@@ -97,7 +98,7 @@ def test_doubtful_files_name_the_cause(read, content, message):
 def test_what_is_passed_over_is_noted(read):
     title, empty = read("Drinks\n" + CLEAN + "\n,,\n").notes
     assert "the header is row 2, below the title 'Drinks'" in title
-    assert "passed over 2 empty rows" in empty
+    assert "passed over 2 rows without data" in empty
 
 
 def test_a_file_without_a_header_keeps_its_first_row(read):

@@ -35,6 +35,7 @@ TOTALS = {
     "any label": [*PLAIN, ("Kaikki", sum(SALES))],
     "no label, rounded": [*PLAIN, ("", sum(SALES) + 1)],
     "at the top": [("World", sum(SALES)), *PLAIN],
+    "with an average": [*PLAIN, ("Total", sum(SALES)), ("Average", np.mean(SALES))],
     "halves": [*PLAIN, *[("Total", sum(SALES) // 2)] * 2],
     "subtotals": with_subtotals("Subtotal"),
     "subtotals, any label": [*with_subtotals("x"), ("y", sum(SALES))],
@@ -55,6 +56,11 @@ def test_totals_are_left_out_of_a_sampled_table(read, monkeypatch, case):
     monkeypatch.setattr(loading, "HELD_ROWS", 20)
     table = read(sales(TOTALS[case]))
     assert table.scan and table.rows == 60
+
+
+def test_a_total_of_few_rows_or_of_both_signs(read):
+    assert read(sales([("x", 10), ("y", 20), ("z", 35), ("Everything", 65)])).rows == 3
+    assert read(sales([("x", -10.25), ("y", 200), ("z", -35), ("Net", 154.75)])).rows == 3
 
 
 def test_totals_are_found_without_their_label_and_can_be_kept(tmp_path):
@@ -132,8 +138,10 @@ def test_no_header(read):
         ),
         ('x,item\n1,"two\nlines"\n2,"\n3,"\n4,b\n', 4),
         ("s,t\n" + 'a,"b\n' + "a,b\n" * 5 + 'a,"c\n' + "a,b\n" * 5, 2),
+        ("s,t\n" + 'a,"b"\na,"c\na,"b"\n', 3),
+        ("s\n" + 'a\n"b\na\n"c\na\n', 3),
     ],
-    ids=["ditto", "stray", "last cell", "no numbers"],
+    ids=["ditto", "stray", "last cell", "no numbers", "among quoted cells", "one column"],
 )
 def test_a_stray_quote_is_named_and_can_be_read_as_text(read, content, line):
     with pytest.raises(DataError, match=re.compile(f"line {line}: .*quotes=false", re.DOTALL)):
@@ -147,6 +155,11 @@ def test_quoted_cells_may_hold_lines_and_separators(read, text):
     frame = pd.DataFrame({"n": np.arange(300) % 7, "text": text, "x": np.arange(300) % 3})
     table = read(frame.to_csv(index=False))
     assert table.columns[1].levels == (text.strip(),) and table.rows == 300
+
+
+def test_a_stray_quote_does_not_pass_for_a_short_row(read):
+    with pytest.raises(DataError, match="row 3: a quotation runs on"):
+        read('a,b,c\n"1","x","3"\n"2","y,"3"\n"1","x","3"\n')
 
 
 def test_a_long_cell_in_the_first_rows(read):
