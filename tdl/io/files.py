@@ -16,11 +16,11 @@ import numpy as np
 
 from tdl.errors import DataError, suggest
 from tdl.io.batches import Batch, Rows, stamp
-from tdl.io.delimited import open_delimited
 from tdl.io.frames import open_columns, split_frame
 from tdl.io.partitions import hive_values, united
+from tdl.io.readers.delimited import open_delimited
+from tdl.io.readers.text import COMPRESSIONS, codec
 from tdl.io.table_file import TableFile
-from tdl.io.text import COMPRESSIONS, codec
 from tdl.schema.labels import spell
 from tdl.schema.notation import Notation
 
@@ -168,23 +168,23 @@ def _open_file(
     typed, untyped = notation_of(file, typed=True), notation_of(file, typed=False)
     match found:
         case "parquet":
-            from tdl.io.parquet import open_parquet
+            from tdl.io.readers.parquet import open_parquet
 
             return open_parquet(source, path, typed)
         case "workbook":
-            from tdl.io.workbooks import open_workbook
+            from tdl.io.readers.workbooks import open_workbook
 
             return open_workbook(source, path, file, untyped, wanted, keep_blank)
         case "json lines":
-            from tdl.io.json_lines import open_json_lines
+            from tdl.io.readers.json_lines import open_json_lines
 
             return open_json_lines(source, path, codec(file.encoding), typed)
         case "arrow":
-            from tdl.io.arrow_files import open_arrow
+            from tdl.io.readers.arrow_files import open_arrow
 
             return open_arrow(source, path, typed)
         case "sqlite" | "duckdb":
-            from tdl.io.databases import open_duckdb, open_sqlite
+            from tdl.io.readers.databases import open_duckdb, open_sqlite
 
             return (open_sqlite if found == "sqlite" else open_duckdb)(
                 source, path, file.name, typed

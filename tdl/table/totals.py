@@ -222,13 +222,19 @@ def _subtotals(values: Floats) -> tuple[list[int], int] | None:
         if len(hits := np.flatnonzero(np.abs(ahead[2:] - before) < 1e-9 * before)):
             rows.append(start + 2 + int(hits[0]))
             start = rows[-1] + 1
+            if len(rows) == 64 and _repeat(values[rows]):
+                return None
         elif start + reach < len(values):
             reach *= 8
         else:
             return None
-    # A pattern that repeats, such as 1, 2, 3, 1, 2, 3, is a design and not a sum.
-    if len(set(values[rows].tolist())) < max(2, len(rows) / 2):
+    if _repeat(values[rows]):
         return None
     if start == len(values) - 1 and math.isclose(values[-1], values[rows].sum()):
         return [*rows, start], 2
     return (rows, 1) if start == len(values) else None
+
+
+def _repeat(totals: Floats) -> bool:
+    """A pattern such as 1, 2, 3, 1, 2, 3 is a design, and its threes are no sums."""
+    return len(np.unique(totals)) < max(2, len(totals) / 2)

@@ -9,7 +9,8 @@ import pytest
 
 import tdl
 from tdl.errors import DataError
-from tdl.io import batches, delimited
+from tdl.io import batches
+from tdl.io.readers import delimited
 from tdl.io.table_file import TableFile
 from tdl.schema.declared import Category, Integer
 from tdl.table.encoding import decode, encode

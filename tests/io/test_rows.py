@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from tdl.errors import DataError
-from tdl.io import delimited
+from tdl.io.readers import delimited
 from tdl.io.table_file import TableFile
 from tdl.schema.columns import Column
 from tdl.table import loading

@@ -7,7 +7,7 @@ import pytest
 
 from tdl.errors import DataError
 from tdl.fitting.fact_files import read_facts
-from tdl.io import delimited
+from tdl.io.readers import delimited
 from tdl.io.table_file import TableFile
 from tdl.schema.columns import UNSEEN, Column
 from tdl.table.encoding import decode, encode, encode_file, write_csv

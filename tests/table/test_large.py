@@ -9,7 +9,8 @@ import pytest
 from distributed import LocalCluster
 
 from tdl.errors import DataError, TdlError
-from tdl.io import batches, delimited, frames, parquet
+from tdl.io import batches, frames
+from tdl.io.readers import delimited, parquet
 from tdl.io.table_file import TableFile
 from tdl.schema.declared import Category, Integer
 from tdl.table import loading

@@ -12,8 +12,8 @@ import pyarrow.json
 
 from tdl.errors import DataError
 from tdl.io.batches import Rows
+from tdl.io.readers.text import decoding, open_bytes
 from tdl.io.streams import open_stream
-from tdl.io.text import decoding, open_bytes
 from tdl.schema.notation import Notation
 
 BLOCK_CHARACTERS = 8 << 20

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 
 from tdl.arrays import Ints
 from tdl.io.arrow import to_mask
-from tdl.io.dialect import MOST_ROW_BYTES
-from tdl.io.text import open_bytes
+from tdl.io.readers.dialect import MOST_ROW_BYTES
+from tdl.io.readers.text import open_bytes
 
 _LINE_END = re.compile(r"\r\n?|\n")
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]+\s*")

@@ -20,17 +20,17 @@ from tdl.errors import DataError
 from tdl.io.arrow import from_numpy, from_texts, matches, to_mask
 from tdl.io.batches import Batch, Rows, stamp
 from tdl.io.cells import read_cells
-from tdl.io.dialect import MOST_ROW_BYTES, find_separator, records, semicolon_decimal
 from tdl.io.frames import open_columns
-from tdl.io.layout import HEAD_ROWS, RULE, find_layout, is_blank
-from tdl.io.quotations import (
+from tdl.io.readers.dialect import MOST_ROW_BYTES, find_separator, records, semicolon_decimal
+from tdl.io.readers.layout import HEAD_ROWS, RULE, find_layout, is_blank
+from tdl.io.readers.quotations import (
     malformed_quotation,
     malformed_rows,
     rows_of_several_lines,
     swallows_rows,
 )
+from tdl.io.readers.text import codec, decoding, open_bytes, wrong_encoding
 from tdl.io.table_file import TableFile
-from tdl.io.text import codec, decoding, open_bytes, wrong_encoding
 from tdl.schema.names import find_name
 from tdl.schema.notation import Notation
 

@@ -13,7 +13,7 @@ from tdl.errors import DataError, suggest
 from tdl.io.arrow import from_texts
 from tdl.io.batches import Batch, Rows
 from tdl.io.cells import Cells, read_cells
-from tdl.io.layout import HEAD_ROWS, Layout, find_layout, is_blank
+from tdl.io.readers.layout import HEAD_ROWS, Layout, find_layout, is_blank
 from tdl.io.table_file import TableFile
 from tdl.schema.columns import spell
 from tdl.schema.names import find_name, matching_names

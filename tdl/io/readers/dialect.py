@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from tdl.errors import DataError
-from tdl.io.layout import usual_width
+from tdl.io.readers.layout import usual_width
 
 # In order of preference, since commas also turn up inside the cells of the other kinds of file.
 SEPARATORS = "\t;,|"
