@@ -26,7 +26,10 @@ def to_numpy(array: pa.Array, null: float = np.nan) -> NDArray[Any]:
 
 def to_mask(array: pa.Array) -> Bools:
     """A boolean array, with null as false."""
-    return to_numpy(array.cast(pa.uint8()), null=0).astype(bool)
+    if array.null_count or not len(array):
+        return to_numpy(array.cast(pa.uint8()), null=0).astype(bool)
+    bits = np.unpackbits(np.frombuffer(array.buffers()[1], np.uint8), bitorder="little")
+    return bits[array.offset : array.offset + len(array)].view(bool)
 
 
 def from_numpy(values: NDArray[Any]) -> pa.Array:

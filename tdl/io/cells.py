@@ -157,7 +157,7 @@ class Words:
     def numbers(self) -> Floats:
         return _without_marked(self.amounts.values, self.notation)[self.codes]
 
-    @property
+    @cached_property
     def has_numbers(self) -> bool:
         return not np.isnan(self.amounts.values).all()
 
@@ -182,6 +182,8 @@ class Words:
         """Which words are neither numbers nor marks of a gap."""
         odd = np.isnan(self.amounts.values)
         odd[-1] = False
+        if not odd.any():
+            return odd
         odd &= ~matches(
             self.words, f"{NUMBER_GAPS}|{GAP_MARKS}", odd & (self.lengths <= _LONGEST_GAP)
         )

@@ -1,6 +1,7 @@
 """Numbers as people write them: with grouped digits, a currency, a percent sign or brackets."""
 
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tdl.arrays import Bools, Floats
-from tdl.io.arrow import matches, to_mask, to_numpy, where
-from tdl.schema.notation import NUMBER, Notation
+from tdl.io.arrow import from_texts, matches, to_mask, to_numpy, where
+from tdl.schema.notation import NUMBER, USUAL_GAPS, Notation
 
 _SPACE = "[ \xa0\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}]"
 _CODES = "USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|CNY|INR|SEK|NOK|DKK|PLN|CZK|BRL|MXN|ZAR"
@@ -17,6 +18,7 @@ _LETTERED = rf"(?:us|ca?|au?|nz|hk|s|r|mx)\$|kr|zł|kč|(?-i:{_CODES})"
 _CURRENCY = rf"(?:\p{{Sc}}|{_LETTERED})"
 # A quick test that most labels fail, and every number passes.
 _MAY_BE_NUMBER = rf"[^a-z]*(?:(?:e|inf|infinity|{_LETTERED})[^a-z]*)?"
+_USUAL_GAPS = from_texts(["", *USUAL_GAPS])
 
 
 class Amounts(NamedTuple):
@@ -36,12 +38,14 @@ def read_numbers(words: pa.Array, notation: Notation) -> Amounts:
     plain = words
     if notation.decimal == ",":
         plain = pc.replace_substring(pc.replace_substring(words, ".", "!"), ",", ".")
-    try:
+    values, filled = np.full(len(words), np.nan), ~to_mask(pc.is_in(words, value_set=_USUAL_GAPS))
+    with suppress(pa.ArrowInvalid):
         # Most number columns need no pattern. A cast that fails is slow, so a few words go first.
-        plain[: min(32, len(plain) - 1)].cast(pa.float64())
-        return Amounts(np.append(to_numpy(plain[:-1].cast(pa.float64())), np.nan), doubtful, {})
-    except pa.ArrowInvalid:
-        values = np.full(len(words), np.nan)
+        spelled = plain[:-1] if filled[:-1].all() else where(plain, filled)
+        if len(spelled) > 32:
+            spelled[:32].cast(pa.float64())
+        values[filled] = to_numpy(spelled.cast(pa.float64()))
+        return Amounts(values, doubtful, {})
     possible = matches(words, _MAY_BE_NUMBER)
     possible[-1] = False
     if not possible.any():

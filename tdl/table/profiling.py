@@ -162,7 +162,8 @@ def _add_words(profile: Profile, batch: Batch, name: str, cells: Words, interest
         if (bare := cells.matching("[^%]*", small)).any():
             profile.units["a fraction or %"] = batch.cell(name, int(bare.argmax()))
     if profile.numbers and profile.whole:
-        zero = to_mask(pc.starts_with(cells.words, "0")) & ~np.isnan(amounts.values)
+        zero = to_mask(pc.starts_with(cells.words, "0")) & (cells.lengths > 1)
+        zero &= ~np.isnan(amounts.values)
         padded = cells.matching(r"0\d+", zero) & ~np.isnan(cells.numbers)
         _find(profile, "padded", batch, name, padded)
     if profile.numbers and profile.whole and profile.high <= 0:

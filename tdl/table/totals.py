@@ -214,6 +214,10 @@ def _subtotals(values: Floats) -> tuple[list[int], int] | None:
 
     A last row may add up all the groups. Also gives how many times the rows hold the others.
     """
+    # Nearly every column fails at its last row.
+    misses = np.abs(np.cumsum(values[-2::-1]) - values[-1] * np.array([[1], [2]]))
+    if values[-1] < 2 * values[values > 0].min() or misses.min() > 1e-9 * values[-1]:
+        return None
     rows: list[int] = []
     start, reach = 0, 64
     while start + 2 < len(values):

@@ -27,7 +27,11 @@ def find_separator(lines: Sequence[str], decimal: str | None, quotes: bool, whol
     if decimal == "," and all(re.fullmatch(r"(NA|[-+\d.]+(,\d+)?)?\s*", x) for x in below):
         return ";"  # One column, whose commas are all decimal marks.
 
+    quoted = quotes and any('"' in line for line in lines)
+
     def regularity(separator: str) -> float:
+        if not any(separator in line for line in lines):
+            return 0.01 if separator == "," else 0.0
         rows = [row for row, _ in records(lines, separator, quotes) if "".join(row).strip()]
         rows = rows if whole else rows[:-1] or rows
         width = usual_width(rows[len(rows) // 2 :]) if rows else 1
@@ -36,7 +40,7 @@ def find_separator(lines: Sequence[str], decimal: str | None, quotes: bool, whol
         # Rows may be shorter than the header. The wrong separator leaves halves of quotations.
         header = next(len(row) for row in rows if len(row) >= width)
         fitting = [row for row in rows if 1 < len(row) <= header]
-        broken = sum(any(cell.count('"') % 2 for cell in row) for row in fitting) if quotes else 0
+        broken = sum(any(cell.count('"') % 2 for cell in row) for row in fitting) if quoted else 0
         return (len(fitting) - broken / 2) / len(rows)
 
     return max(SEPARATORS, key=regularity)

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise, zip_longest
 
 import numpy as np
@@ -19,6 +20,7 @@ MOST_TITLE_ROWS = 50
 RULE = r"\s*(?:[-=_`" + "\N{EN DASH}\N{EM DASH}" + r"]+\s*)?"
 
 _NUMBER = re.compile(rf"{NUMBER}|[-+(]?[$€£¥]? ?\d[\d.' ]*(?: ?[%€])?\)?", re.IGNORECASE)
+_GAP = re.compile(f"{NUMBER_GAPS}|{GAP_MARKS}", re.IGNORECASE)
 _DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(?:[T ]\d.*)?")
 
 
@@ -107,6 +109,7 @@ def usual_width(rows: Sequence[Sequence[str]]) -> int:
     return Counter(map(len, rows)).most_common(1)[0][0]
 
 
+@lru_cache(maxsize=4096)
 def _kind(cell: str) -> str | None:
     if _DATE.fullmatch(cell):
         return "date"
@@ -160,7 +163,7 @@ def _numeric_columns(rows: list[list[str]]) -> dict[int, str]:
 
 
 def _is_gap(cell: str) -> bool:
-    return bool(re.fullmatch(f"{NUMBER_GAPS}|{GAP_MARKS}", cell, re.IGNORECASE))
+    return bool(_GAP.fullmatch(cell))
 
 
 def _is_data(row: list[str], numeric: dict[int, str]) -> bool:
