@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tdl.arrays import Bools, Floats
-from tdl.io.arrow import from_texts, matches, to_mask, to_numpy, where
+from tdl.io.arrow import from_numpy, from_texts, matches, to_mask, to_numpy, where
 from tdl.schema.notation import NUMBER, USUAL_GAPS, Notation
 
 _SPACE = "[ \xa0\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}]"
@@ -53,26 +53,32 @@ def read_numbers(words: pa.Array, notation: Notation) -> Amounts:
     rest, plain = np.flatnonzero(possible), _in_ascii(where(plain, possible))
     readable = matches(plain, NUMBER)
     values[rest[readable]] = to_numpy(where(plain, readable).cast(pa.float64()))
-    others = _in_ascii(where(where(words, possible), ~readable))
-    counted = to_mask(pc.match_substring_regex(others, r"\d"))
+    rest = rest[~readable]
+    dressed = _read_dressed(_in_ascii(words.take(from_numpy(rest))), notation)
+    values[rest], doubtful[rest] = dressed.values, dressed.doubtful
+    return Amounts(values, doubtful, {unit: int(rest[n]) for unit, n in dressed.units.items()})
+
+
+def _read_dressed(words: pa.Array, notation: Notation) -> Amounts:
+    """The numbers in words that are not plain ones."""
+    counted = to_mask(pc.match_substring_regex(words, r"\d"))
     # The accounting format of spreadsheets writes zero as $ -.
-    nothing = matches(others, rf"[$€£¥]{_SPACE}*-|-{_SPACE}*[$€£¥]", ~counted)
-    values[rest[~readable][nothing]] = 0
-    rest, others = rest[~readable][counted], where(others, counted)
-    if not len(rest):
+    values = np.where(matches(words, rf"[$€£¥]{_SPACE}*-|-{_SPACE}*[$€£¥]", ~counted), 0, np.nan)
+    doubtful = np.zeros(len(words), bool)
+    if not counted.any():
         return Amounts(values, doubtful, {})
-    fits = matches(others, _dressed(notation.decimal or ".", notation.thousands))
+    fits = matches(words, _dressed(notation.decimal or ".", notation.thousands), counted)
     if notation.decimal is None:
-        either = fits | (by_comma := matches(others, _dressed(",", notation.thousands)))
-        marked = to_mask(pc.match_substring(others, ","))
-        marked |= by_comma & to_mask(pc.match_substring(others, ".")) & ~matches(others, ".*%.*")
-        doubtful[rest] = either & (marked | ~fits)
-        fits &= ~doubtful[rest]
-    rest, others = rest[fits], where(others, fits)
-    digits = pc.replace_substring_regex(others, rf"[^0-9{notation.decimal or '.'}]+", "")
+        by_comma = matches(words, _dressed(",", notation.thousands), counted)
+        # Points that may group digits, as in €1.234. No percentage is so large.
+        grouped = by_comma & matches(words, r"[^%]*\.[^%]*")
+        doubtful = (fits | by_comma) & (matches(words, ".*,.*") | grouped | ~fits)
+        fits &= ~doubtful
+    words = where(words, fits)
+    digits = pc.replace_substring_regex(words, rf"[^0-9{notation.decimal or '.'}]+", "")
     sizes = to_numpy(pc.replace_substring(digits, ",", ".").cast(pa.float64()))
-    values[rest] = np.where(to_mask(pc.match_substring_regex(others, "[(-]")), -sizes, sizes)
-    return Amounts(values, doubtful, _units(others, rest))
+    values[fits] = np.where(to_mask(pc.match_substring_regex(words, "[(-]")), -sizes, sizes)
+    return Amounts(values, doubtful, _units(words, np.flatnonzero(fits)))
 
 
 def decimal_mark(words: pa.Array, thousands: str | None) -> str | None:
@@ -118,6 +124,6 @@ def _units(words: pa.Array, places: np.ndarray) -> dict[str, int]:
     while left.any():
         first = int(left.argmax())
         unit = pc.extract_regex(words[first], r"(?P<unit>[\p{Sc}\pL%]+)")["unit"].as_py()
-        units[unit] = int(places[first])
+        units[unit.upper()] = int(places[first])
         left &= ~matches(words, rf"[^\p{{Sc}}\pL%]*{re.escape(unit)}[^\p{{Sc}}\pL%]*")
     return units

@@ -97,7 +97,7 @@ def decide(
         return _dates(evidence, declared, plain)
     if declared is not None:
         return _numbers(evidence, declared, named, plain)
-    if profile.order:
+    if profile.order and len(profile.order) <= MOST_LEVELS:
         return _category(evidence, Category(profile.order, ordered=True))
     if profile.mostly("dates"):
         return _dates(evidence, None, plain)
@@ -277,7 +277,7 @@ def _category(evidence: Evidence, declared: Category) -> Column | LeftOut:
     profile = evidence.profile
     gaps = profile.counts["labelled"] < evidence.rows
     column = Column(evidence.name, "category", gaps=gaps, ordered=declared.ordered)
-    if declared.levels is not None and len(declared.levels) <= MOST_LEVELS:
+    if declared.levels is not None:
         return replace(column, levels=declared.levels)
     if not (labels := evidence.labels):
         return LeftOut.EMPTY

@@ -128,6 +128,8 @@ def test_a_cluster_counts_as_one_machine_does_even_if_a_worker_dies(folder, tmp_
         assert np.array_equal(remote.means([sums()]), local.means([sums()]))
         with pytest.raises(DataError, match="row 14994, column 'count'"):
             load_table(source, declared={"count": Integer()}, client=client)
+        (tmp_path / "d.csv").write_text("day\n01/02/2024\n13/02/2024\n")
+        assert load_table(TableFile(tmp_path / "d.csv"), client=client).values[0, 0] == 19754
         monkeypatch.setitem(sys.modules, "only_here", plugin := ModuleType("only_here"))
         plugin.Counter = type("Counter", (), {"__module__": "only_here"})
         with pytest.raises(TdlError, match=r"a worker cannot run the pass.*only_here"):

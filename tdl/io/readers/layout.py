@@ -73,22 +73,8 @@ def find_layout(
             f"{', '.join(names[:3])}{', ...' * (len(names) > 3)}; set header=1 if it has one"
         )
         return Layout(names, order[first], (note,))
-    if file.header is None and _is_subheader(cells[first:], numeric):
-        raise DataError(
-            f"{source}: row {order[first + 1] + 1} looks like a second row of the header",
-            hint="set header=2 in table(...) to join the two, or header=1 if it is data",
-        )
-    named = list(filter(None, header))
-    if (
-        file.header is None
-        and first
-        and sum(map(bool, cells[first - 1])) > 1
-        and len(set(named)) < len(named)
-    ):
-        raise DataError(
-            f"{source}: row {order[first] + 1} repeats names, as if the row above it grouped them",
-            hint="set header=2 in table(...) to join the two rows",
-        )
+    if file.header is None:
+        _check_one_row(source, cells, order, first, numeric)
     last = min(first + (file.header or 1), len(cells)) - 1
     header, body = _joined(cells[first : last + 1]), cells[last + 1 :]
     # A separator may end every row but the header, or the header alone.
@@ -97,6 +83,23 @@ def find_layout(
         header = [*header, *[""] * width][:width]
     names = header_names([Notation(typed=False).label(cell) for cell in header])
     return Layout(names, order[last] + 1, tuple(notes))
+
+
+def _check_one_row(
+    source: str, cells: list[list[str]], order: list[int], first: int, numeric: dict[int, str]
+) -> None:
+    """Refuse to guess if the header may include the row below `first`, or the row above."""
+    if _is_subheader(cells[first:], numeric):
+        raise DataError(
+            f"{source}: row {order[first + 1] + 1} looks like a second row of the header",
+            hint="set header=2 in table(...) to join the two, or header=1 if it is data",
+        )
+    named = list(filter(None, cells[first]))
+    if first and sum(map(bool, cells[first - 1])) > 1 and len(set(named)) < len(named):
+        raise DataError(
+            f"{source}: row {order[first] + 1} repeats names, as if the row above it grouped them",
+            hint="set header=2 in table(...) to join the two rows",
+        )
 
 
 def is_blank(row: Sequence[str]) -> bool:
