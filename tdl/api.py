@@ -21,17 +21,25 @@ from tdl.errors import (
 )
 from tdl.events.binding import Binder
 from tdl.events.boxes import Boxes
+from tdl.events.cross_tabs import CrossTabs, cell_numbers, column_cells
 from tdl.events.events import Events
 from tdl.events.functions import Functions
+from tdl.events.groups import Groups
 from tdl.events.halfspaces import Halfspaces
-from tdl.jit import compiled, inlined
+from tdl.jit import compiled, compiled_in_place, inlined
 from tdl.language.diagnostics import check_each
 from tdl.language.files import read_lines
 from tdl.language.parser import parse_event
 from tdl.model.categorical import Categorical
 from tdl.model.clauses import Choices, Clauses, Ranges
-from tdl.model.components import Components, Factor, Mixture
-from tdl.model.numeric import Numeric
+from tdl.model.components import Components, Factor, no_factor
+from tdl.model.conditional import Codes, Conditional
+from tdl.model.mixture import Mixture
+from tdl.model.numeric import Numeric, score_intervals
+from tdl.model.qmc import qmc_sample
+from tdl.model.quantizer import Quantizer
+from tdl.model.rules import Lookup, Order, Pieces, Rule, Sum
+from tdl.model.tree import Node
 from tdl.model.warp import Warp
 from tdl.options import ByteSize, ColumnName, option
 from tdl.plugin.contracts import (
@@ -53,7 +61,6 @@ from tdl.schema.columns import Column
 from tdl.table.scales import location_and_scale
 from tdl.table.spikes import spiking_steps
 from tdl.table.table import Table
-from tdl.tailoring import check_budget, tailor
 from tdl.threads import blocks, in_parallel, serial_blas
 
 # The names that 0.1.0 gave these two.
@@ -75,9 +82,12 @@ __all__ = [
     "Categorical",
     "Choices",
     "Clauses",
+    "Codes",
     "Column",
     "ColumnName",
     "Components",
+    "Conditional",
+    "CrossTabs",
     "DataError",
     "DrawnTouchstone",
     "Events",
@@ -86,24 +96,32 @@ __all__ = [
     "Floats",
     "Functions",
     "Goal",
+    "Groups",
     "Halfspaces",
     "InfeasibleError",
     "InputError",
     "Ints",
+    "Lookup",
     "Mixture",
     "ModelFileError",
+    "Node",
     "Numeric",
+    "Order",
+    "Pieces",
     "PluginError",
     "PrimalDual",
     "ProblemTerm",
     "Quadratic",
+    "Quantizer",
     "QueryError",
     "Ranges",
     "Restricted",
+    "Rule",
     "SolverError",
     "SpecError",
     "StandardForm",
     "Subproblem",
+    "Sum",
     "Table",
     "Task",
     "TdlError",
@@ -113,9 +131,11 @@ __all__ = [
     "announce",
     "bernstein_margin",
     "blocks",
-    "check_budget",
+    "cell_numbers",
     "check_each",
+    "column_cells",
     "compiled",
+    "compiled_in_place",
     "dense",
     "gram",
     "hookimpl",
@@ -124,16 +144,18 @@ __all__ = [
     "locate",
     "location_and_scale",
     "log",
+    "no_factor",
     "option",
     "parse_event",
+    "qmc_sample",
     "read_lines",
     "reduced_costs",
     "repair",
     "sample_rows",
+    "score_intervals",
     "serial_blas",
     "spiking_steps",
     "standard_form",
     "step",
-    "tailor",
     "tilt",
 ]

@@ -19,7 +19,7 @@ from tdl.events.conditioning import Conditioned
 from tdl.format import storage
 from tdl.format.about import MOST_GIVEN, About
 from tdl.model import normal
-from tdl.model.components import Mixture
+from tdl.model.mixture import Mixture
 from tdl.output import write_atomically
 from tdl.query.answers import answer
 from tdl.query.view import View
@@ -132,9 +132,8 @@ class Density:
         if not shown or len(set(shown)) < len(shown):
             raise QueryError("a marginal needs at least one column, and each only once")
         # A condition's text may name any column, so those that are not asked for stay, hidden.
-        hidden = [
-            p for p in range(len(view.mixture.columns)) if p not in shown and self.about.given
-        ]
+        others = [p for p in range(len(view.mixture.columns)) if p not in shown]
+        hidden = others if self.about.given else view.mixture.companions(shown)
         own = view.mixture.columns
         bars = {k: v for k, v in self.about.histograms.items() if view.binder.find(k) in shown}
         about = replace(self.about, hidden=tuple(own[p].name for p in hidden), histograms=bars)

@@ -10,13 +10,23 @@ from typing import Any, TypeVar, cast
 
 Loop = TypeVar("Loop", bound=Callable[..., Any])
 
+_REORDERED = {"contract", "reassoc", "nsz", "arcp"}
+
 
 def compiled(function: Loop) -> Loop:
     """Compile on first use, cache on disk, and run without the interpreter lock.
 
     Sums may be reordered so that they vectorise, and division by zero gives infinity.
     """
-    return _cached(function, fastmath={"contract", "reassoc", "nsz", "arcp"})
+    return _cached(function, fastmath=_REORDERED)
+
+
+def compiled_in_place(function: Loop) -> Loop:
+    """As `compiled`, for a loop that makes no array and so need count no references.
+
+    Counting them for every slice of an array that threads share can cost more than the work.
+    """
+    return _cached(function, fastmath=_REORDERED, _nrt=False)
 
 
 def compiled_exactly(function: Loop) -> Loop:

@@ -14,7 +14,8 @@ from tdl.density import Density
 from tdl.format.about import About
 from tdl.model import normal
 from tdl.model.categorical import Categorical
-from tdl.model.components import Components, Mixture
+from tdl.model.components import Components
+from tdl.model.mixture import Mixture
 from tdl.model.numeric import Numeric
 from tdl.model.quantizer import Quantizer
 from tdl.model.warp import Warp

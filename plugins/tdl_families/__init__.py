@@ -4,7 +4,7 @@ from tdl.api import Family, hookimpl
 from tdl_families.hyperkernel import Hyperkernel
 from tdl_families.kde import Kde
 from tdl_families.sv_mixture import SvMixture
-from tdl_families.tailored_mixture import TailoredMixture
+from tdl_families.tailored.family import TailoredMixture
 
 
 @hookimpl

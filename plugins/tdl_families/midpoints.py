@@ -77,8 +77,8 @@ class Midpoints:
         plain = Components.gaussians(self.table.columns, centres, widths).factors
         factors = [replace(f, column=c) for f, c in zip(plain, self.table.columns, strict=True)]
         for position in set(range(len(factors))) - set(self.varying):
-            name, value = self.table.columns[position].name, self.table.values[0, position]
-            factors[position] = Numeric.constant(name, float(value), len(rows))
+            column, value = self.table.columns[position], self.table.values[0, position]
+            factors[position] = Numeric.constant(column, float(value), len(rows))
         return Components(tuple(factors))
 
     def leave_one_out(self, log_masses: Floats) -> Floats:

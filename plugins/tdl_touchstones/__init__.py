@@ -3,6 +3,7 @@
 from tdl.api import Touchstone, hookimpl
 from tdl_touchstones.boxes import BoxClass
 from tdl_touchstones.events import EventFile
+from tdl_touchstones.groups import GroupClass
 from tdl_touchstones.halfspaces import HalfspaceClass
 from tdl_touchstones.marginals import Marginals
 from tdl_touchstones.orthants import Orthants
@@ -11,4 +12,4 @@ from tdl_touchstones.slabs import Slabs
 
 @hookimpl
 def tdl_touchstones() -> list[type[Touchstone]]:
-    return [BoxClass, EventFile, HalfspaceClass, Marginals, Orthants, Slabs]
+    return [BoxClass, EventFile, GroupClass, HalfspaceClass, Marginals, Orthants, Slabs]

@@ -31,7 +31,7 @@ class HalfspaceClass(DrawnTouchstone):
             distance = np.linalg.norm(nearest, axis=1)
             # The side away from the origin, as in equation 17.
             away, origin = -nearest / distance[:, None], np.zeros(len(positions))
-            return Halfspaces(positions, origin, away, -distance, oblique=True)
+            return Halfspaces(positions, origin, away, -distance, oblique=True, anchors=0)
         per = 1 if count <= _INDEPENDENT else -(-count // _DIRECTIONS)
         origin, scales = np.array([location_and_scale(table, p) for p in positions]).T
         directions = rng.standard_normal((-(-count // per), len(positions)))

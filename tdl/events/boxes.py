@@ -12,10 +12,14 @@ from tdl.events.digits import SLACK, shortest_edge
 from tdl.events.functions import Functions, summed
 from tdl.model import normal, qmc
 from tdl.model.clauses import MISSING, Clauses, Ranges, intersected
-from tdl.model.components import Components, Mixture
+from tdl.model.components import Components
+from tdl.model.mixture import Mixture
+from tdl.model.rules import Pieces
 from tdl.schema.columns import Column
 from tdl.threads import blocks, in_parallel
 
+# About how many pieces a box has if it is pulled back to a staircase.
+_STAIRS = 16
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[None], axis=0, bitorder="little")
 
 
@@ -29,7 +33,7 @@ class Boxes(Functions):
     count: int
     clauses: Mapping[int, Clauses]
     starts: Ints | None = None
-    anchors: int = 0
+    anchors: int | None = None
     bounds = (0.0, 1.0)
     indicators = True
     cost = 1 / 20
@@ -49,6 +53,11 @@ class Boxes(Functions):
                 span = slice(first, last)
                 clauses[position] = column.take(span, column.box[span] - part.start)
         return Boxes(part.stop - part.start, clauses)
+
+    def take(self, boxes: Ints) -> "Boxes":
+        """These boxes, each as a function by itself."""
+        own = Pieces(np.arange(self.count), self.clauses).reordered(boxes).clauses
+        return Boxes(len(boxes), {p: clauses for p, clauses in own.items() if len(clauses.box)})
 
     def within(self, other: "Boxes", number: int) -> "Boxes":
         """These boxes, each cut down to one box of `other`."""
@@ -82,24 +91,29 @@ class Boxes(Functions):
         def fill(part: slice) -> None:
             matrix[part] = self.between(part).masses(components)
 
-        in_parallel(fill, self.runs(len(components)))
+        in_parallel(fill, self.runs(components))
         return self.united(matrix)
 
+    def expectations(self, components: Components) -> Floats:
+        return self.closed_form(components)
+
     def integrate(self, mixture: Mixture, points: int = qmc.POINTS) -> tuple[Floats, Floats]:
-        def masses(part: slice) -> Floats:
-            matrix = self.between(part).masses(mixture.components)
-            return np.asarray(np.einsum("bk,k->b", matrix, mixture.weights))
+        def under(components: Components) -> Floats:
+            def masses(part: slice) -> Floats:
+                matrix = self.between(part).masses(components)
+                return np.asarray(np.einsum("bk,k->b", matrix, mixture.weights))
 
-        parts = in_parallel(masses, self.runs(len(mixture.weights)))
-        return np.minimum(self.united(np.concatenate([[], *parts])), 1), np.zeros(len(self))
+            parts = in_parallel(masses, self.runs(components))
+            return np.minimum(self.united(np.concatenate([[], *parts])), 1)
 
-    def masses(self, components: Components, without: int | None = None) -> Floats:
-        """Shape (boxes, components), optionally with one column's clauses left out."""
-        matrix = np.ones((self.count, len(components)))
-        for position, column in self.clauses.items():
-            if position != without:
-                _scale_lines(matrix, column.box, components.factors[position].probabilities(column))
-        return matrix
+        values = under(mixture.components)
+        if rough := mixture.components.coarser(self.clauses):
+            return values, np.abs(under(rough) - values)
+        return values, np.zeros(len(self))
+
+    def masses(self, components: Components) -> Floats:
+        """Shape (boxes, components)."""
+        return components.masses(self.count, self.clauses)
 
     def totals(self, values: Floats, weights: Floats | None) -> Floats:
         if not self.clauses or not normal.worth_compiling(self.count * len(values) * self.cost):
@@ -154,10 +168,13 @@ class Boxes(Functions):
         united[sizes > 0] = np.add.reduceat(by_box, self.starts[:-1][sizes > 0], axis=0)
         return united
 
-    def runs(self, components: int) -> list[slice]:
+    def runs(self, components: Components) -> list[slice]:
         """Runs of boxes whose masses stay in the cache. A large batch loads the kernels."""
-        normal.worth_compiling(self.count * components)
-        return blocks(self.count, max(2, 400_000 // components))
+        states = max(components.states)
+        normal.worth_compiling(self.count * states)
+        if components.coarser(self.clauses):
+            states *= _STAIRS
+        return blocks(self.count, int(np.clip(400_000 // states, 2, 4000)))
 
     @cached_property
     def _layout(self) -> tuple[Ints, tuple[Floats, Ints, Ints, Ints, Ints]]:
@@ -185,15 +202,6 @@ class Boxes(Functions):
         column_edges = np.cumsum([0, *map(len, edges)])
         index = np.concatenate(index_of)[order].astype(np.uint32)
         return rank, (np.concatenate(edges), column_edges, box_clauses, clause_edges, index)
-
-
-def _scale_lines(matrix: Floats, lines: Ints, factors: Floats) -> None:
-    if normal.worth_compiling(factors.size):
-        from tdl.model import kernels
-
-        kernels.scale_lines(matrix, np.ascontiguousarray(lines, np.intp), factors)
-    else:
-        matrix[lines] *= factors
 
 
 def grouped(owners: Ints, count: int) -> tuple[Ints, Ints]:

@@ -156,3 +156,21 @@ def box_totals(
                 totals[b] += bits.size(inside)
         if len(byte_weights):
             _weigh(held, byte_weights, totals)
+
+
+@compiled
+def cross_totals(lines: Ints, numbers: Floats, weights: Floats, out: Floats) -> None:
+    """Add each row's weight to every pair of its `lines`, and its `numbers` to each of them.
+
+    A line of -1 stands for none. The numbers' sums are the last columns of `out`.
+    """
+    for i in range(len(lines)):
+        for a in range(lines.shape[1]):
+            if lines[i, a] >= 0:
+                sums, weight = out[lines[i, a]], weights[i]
+                for b in range(a + 1, lines.shape[1]):
+                    if lines[i, b] >= 0:
+                        sums[lines[i, b]] += weight
+                last = sums[len(out) :]
+                for j in range(numbers.shape[1]):
+                    last[j] += weight * numbers[i, j]

@@ -12,8 +12,6 @@ from tdl.events.expansion import as_boxes, expand
 from tdl.events.formulas import Below, Complement, Formula
 from tdl.events.functions import Functions
 from tdl.events.halfspaces import Halfspaces
-from tdl.model import qmc
-from tdl.model.components import Components, Mixture
 from tdl.schema.columns import Column
 
 
@@ -78,26 +76,6 @@ class Events(Functions):
 
     def evaluate(self, values: Floats) -> Floats:
         return self._joined([part.evaluate(values).T for part, _ in self._parts], len(values)).T
-
-    def totals(self, values: Floats, weights: Floats | None) -> Floats:
-        return self._joined([part.totals(values, weights) for part, _ in self._parts])
-
-    def expectations(self, components: Components) -> Floats:
-        matrices = [part.expectations(components) for part, _ in self._parts]
-        return self._joined(matrices, len(components))
-
-    def integrate(self, mixture: Mixture, points: int = qmc.POINTS) -> tuple[Floats, Floats]:
-        pairs = [np.column_stack(part.integrate(mixture, points)) for part, _ in self._parts]
-        values, errors = self._joined(pairs, 2).T
-        return values, errors
-
-    def _joined(self, results: Sequence[Floats], *shape: int) -> Floats:
-        if len(results) == 1:
-            return results[0]
-        joined = np.empty((self._count, *shape))
-        for (_, places), result in zip(self._parts, results, strict=True):
-            joined[places] = result
-        return joined
 
 
 def _halfspace(event: Formula, columns: Sequence[Column]) -> Below | None:

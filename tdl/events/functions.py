@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tdl.arrays import Floats, Ints
+from tdl.arrays import Bools, Floats, Ints
 from tdl.errors import PluginError
 from tdl.model import qmc
-from tdl.model.components import Components, Mixture
+from tdl.model.components import Components
+from tdl.model.mixture import Mixture
 from tdl.schema.columns import Column
 from tdl.threads import blocks, in_parallel
 
@@ -16,6 +17,8 @@ from tdl.threads import blocks, in_parallel
 BUDGET = 3e8
 # Rows are counted in this many strands, whatever the machine, so that sums round alike.
 _STRANDS = 8
+# Function values that an estimate of their variances may cost.
+_SPREAD_ENTRIES = 20_000_000
 
 
 def summed(count: Callable[[slice], Floats], rows: int, size: int) -> Floats:
@@ -50,7 +53,10 @@ class Functions(ABC):
         """Shape (rows, functions). A category is its level's index, and a missing cell is NaN."""
 
     def closed_form(self, components: Components) -> Floats | None:
-        """The exact expectations, shape (functions, components), or None if there is no formula."""
+        """The exact expectations, shape (functions, components), or None if there is no formula.
+
+        It is only asked about `flat` components, which are products of their factors.
+        """
         return None
 
     def describe(self, index: int, columns: Sequence[Column]) -> str:
@@ -71,8 +77,24 @@ class Functions(ABC):
         return range(len(columns))
 
     def parts(self) -> Sequence[tuple["Functions", Ints]]:
-        """Batches of one kind each, with the positions of their functions in this one."""
+        """Batches of one kind each, with the positions of their functions in this one.
+
+        A batch whose functions are boxes or halfspaces returns those here, and is then counted,
+        integrated and fitted as they are.
+        """
         return [(self, np.arange(len(self)))]
+
+    def counts(self) -> Bools:
+        """Which functions are indicators, so that their totals count rows."""
+        return np.full(len(self), self.indicators)
+
+    def variances(self, values: Floats, shares: Floats, means: Floats) -> Floats:
+        """Each function's variance over the rows, whose `shares` add to 1."""
+        if self.indicators:
+            return np.maximum(means * (1 - means), 0)
+        some = slice(None, None, 1 + len(values) * len(self) // _SPREAD_ENTRIES)
+        squares = (self.checked(values[some]) - means) ** 2
+        return np.asarray(np.average(squares, axis=0, weights=shares[some]))
 
     def checked(self, values: Floats) -> Floats:
         """`evaluate`, refused if its result breaks the contract."""
@@ -87,6 +109,8 @@ class Functions(ABC):
 
     def totals(self, values: Floats, weights: Floats | None) -> Floats:
         """The weighted sum of each function over the rows."""
+        if self._composite:
+            return self._joined([part.totals(values, weights) for part, _ in self.parts()])
         total = np.zeros(len(self))
         for rows in blocks(len(values), 1_000_000 // max(1, len(self))):
             result = self.checked(values[rows])
@@ -95,7 +119,10 @@ class Functions(ABC):
 
     def expectations(self, components: Components) -> Floats:
         """Shape (functions, components): the closed form, or else a quasi-random estimate."""
-        if (exact := self.closed_form(components)) is not None:
+        if self._composite:
+            matrices = [part.expectations(components) for part, _ in self.parts()]
+            return self._joined(matrices, len(components))
+        if components.flat and (exact := self.closed_form(components)) is not None:
             if np.shape(exact) != (len(self), len(components)) or not np.isfinite(exact).all():
                 name = f"{type(self).__name__}.closed_form"
                 raise PluginError(f"{name} must give a finite (functions, components) matrix")
@@ -107,15 +134,27 @@ class Functions(ABC):
 
         def estimate(part: slice) -> list[Floats]:
             named = np.repeat(np.arange(part.start, part.stop), points)
-            rows = components.rows(named, qmc.uniforms(len(needed), len(named), part.start), needed)
+            rows = components.rows(named, qmc.uniforms(len(named), part.start), needed)
             return [self.totals(rows[run], None) / points for run in blocks(len(rows), points)]
 
         estimates = in_parallel(estimate, blocks(len(components), 2**16 // points))
         return np.column_stack([column for part in estimates for column in part])
 
+    def expectations_near(self, mixture: Mixture) -> Floats:
+        """`expectations` of its components, which need only be accurate near its own weights."""
+        if self._composite:
+            matrices = [part.expectations_near(mixture) for part, _ in self.parts()]
+            return self._joined(matrices, len(mixture.weights))
+        return self.expectations(mixture.components)
+
     def integrate(self, mixture: Mixture, points: int = qmc.POINTS) -> tuple[Floats, Floats]:
         """The mixture's expectation of each function, and its error, which is 0 where exact."""
-        if self.closed_form(mixture.components.take(slice(1))) is not None:
+        if self._composite:
+            pairs = [np.column_stack(part.integrate(mixture, points)) for part, _ in self.parts()]
+            values, errors = self._joined(pairs, 2).T
+            return values, errors
+        first = mixture.components.take(slice(1))
+        if first.flat and self.closed_form(first) is not None:
             values = np.zeros(len(self))
             for part in blocks(len(mixture.weights), 20_000_000 // max(1, len(self))):
                 values += self.expectations(mixture.components.take(part)) @ mixture.weights[part]
@@ -128,3 +167,14 @@ class Functions(ABC):
         values, errors = qmc.pooled(means)
         # No estimate is finer than a few points, even if every replicate agrees.
         return values, np.maximum(errors, 5 / sum(map(len, replicates)))
+
+    @property
+    def _composite(self) -> bool:
+        return not any(part is self for part, _ in self.parts())
+
+    def _joined(self, results: Sequence[Floats], *shape: int) -> Floats:
+        """The parts' results, each in its functions' places."""
+        joined = np.empty((len(self), *shape))
+        for (_, places), result in zip(self.parts(), results, strict=True):
+            joined[places] = result
+        return joined

@@ -11,7 +11,8 @@ from tdl.events import wording
 from tdl.events.digits import SLACK, shortest_edge
 from tdl.events.functions import BUDGET, Functions, summed
 from tdl.model import normal, qmc
-from tdl.model.components import Components, Mixture
+from tdl.model.components import Components
+from tdl.model.mixture import Mixture
 from tdl.model.numeric import Numeric
 from tdl.schema.columns import Column
 from tdl.threads import blocks, in_parallel
@@ -20,6 +21,8 @@ from tdl.threads import blocks, in_parallel
 _PAIRED, _PAIRED_CELLS = 2**16, 2**21
 # From this many thresholds to a direction, searching them beats comparing with each.
 _SEARCHED = 10
+# With fewer points than this for each component, integrating is noisier than the approximation.
+_LEAST_POINTS = 8192
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +40,7 @@ class Halfspaces(Functions):
     thresholds: Floats
     per: int = 1
     oblique: bool = False
-    anchors: int = 0
+    anchors: int | None = None
     floors: Floats | None = None
     bounds = (0.0, 1.0)
     indicators = True
@@ -95,29 +98,32 @@ class Halfspaces(Functions):
         return totals.ravel()[: len(self)]
 
     def closed_form(self, components: Components) -> Floats | None:
-        exact = all(components.numeric(position).gaussian for position in self.positions)
+        exact = components.gaussian(self.positions)
         return self.gaussian_expectations(components) if exact else None
 
     def expectations(self, components: Components) -> Floats:
-        factors = [components.numeric(position) for position in self.positions]
         costly = len(self) * len(components) * 512 > BUDGET
-        if self.oblique and (costly or all(map(_finely_stepped, factors))):
+        near = components.flat and all(
+            _finely_stepped(components.numeric(position)) for position in self.positions
+        )
+        if self.oblique and (costly or near):
             return self.gaussian_expectations(components)
         return super().expectations(components)
 
+    def expectations_near(self, mixture: Mixture) -> Floats:
+        """The Gaussian approximation, shifted so that it is right at the mixture's own weights."""
+        if len(self) * len(mixture.weights) * _LEAST_POINTS <= BUDGET:
+            return self.expectations(mixture.components)
+        return self.gaussian_expectations(mixture.components) + self.defect(mixture)[:, None]
+
     def moments(self, components: Components) -> tuple[Floats, Floats, Floats]:
-        """The twins' (directions, components) means and deviations, and P(all are present)."""
-        factors = [components.numeric(position) for position in self.positions]
-        means, variances = np.array([factor.gaussian_moments for factor in factors]).swapaxes(0, 1)
-        present = np.ones(len(components))
-        for factor in factors:
-            if factor.missing is not None:
-                present = present * (1 - factor.missing)
-        deviations = np.sqrt(np.maximum(self.directions**2 @ variances, 1e-300))
-        return self.directions @ (means - self.origin[:, None]), deviations, present
+        """The projections' (directions, components) means and deviations, and P(all present)."""
+        means, variances, present = components.projections(self.positions, self.directions)
+        means -= (self.directions @ self.origin)[:, None]
+        return means, np.sqrt(np.maximum(variances, 1e-300)), present
 
     def gaussian_expectations(self, components: Components) -> Floats:
-        """The expectations if every factor were its Gaussian twin."""
+        """The expectations if each component's projections were Gaussian."""
         from scipy.special import ndtr
 
         if self.floors is not None:
@@ -136,23 +142,29 @@ class Halfspaces(Functions):
         return matrix
 
     def defect(self, mixture: Mixture) -> Floats:
-        """An estimate of the mixture's expectations less its twins'.
+        """An estimate of the mixture's expectations less those of its Gaussian approximation.
 
-        It is a difference between two clouds that share their random numbers, so it has little
-        noise wherever the twins are good.
+        For products it is a difference between two samples that share their random numbers, so it
+        has little noise wherever the approximation is good.
         """
-        components = mixture.components
-        if all(components.numeric(position).gaussian for position in self.positions):
+        components, positions = mixture.components, self.positions
+        if components.gaussian(positions):
             return np.zeros(len(self))
         # Few components cannot follow the table closely, so a rougher estimate serves them.
-        rows = min(_PAIRED, _PAIRED_CELLS // len(self.positions), 256 * max(len(components), 64))
-        named = np.searchsorted(np.cumsum(mixture.weights)[:-1], qmc.picks(rows, 0))
-        uniforms = qmc.uniforms(len(self.positions), rows, 0)
-        pair = (components, components.gaussian_approximation(self.positions))
-        own, theirs = in_parallel(
-            lambda c: self.totals(c.rows(named, uniforms, self.positions), None), pair
-        )
-        return np.asarray((own - theirs) / rows)
+        rows = min(_PAIRED, _PAIRED_CELLS // len(positions), 256 * max(*components.states, 64))
+
+        def sampled(own: Components, seed: int = 0) -> Floats:
+            sample = qmc.qmc_sample(replace(mixture, components=own), positions, rows, seed)
+            return self.totals(sample, None) / rows
+
+        if not components.flat:
+            means = np.mean(in_parallel(lambda seed: sampled(components, seed), (0, 4)), axis=0)
+            return np.asarray(means - self.gaussian_expectations(components) @ mixture.weights)
+        factors = list(components.factors)
+        for position in positions:
+            factors[position] = components.numeric(position).gaussian_approximation()
+        own, theirs = in_parallel(sampled, (components, Components(tuple(factors))))
+        return np.asarray(own - theirs)
 
     def describe(self, index: int, columns: Sequence[Column]) -> str:
         direction = self.directions[index // self.per]

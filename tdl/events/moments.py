@@ -1,41 +1,107 @@
-"""Means and quantiles of one column within a union of boxes, in closed form."""
+"""Means and quantiles of one column within boxes."""
 
-import itertools
 import math
 from collections.abc import Callable
-from functools import cached_property
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from tdl.arrays import Floats
+from tdl.arrays import Floats, Ints
 from tdl.events.boxes import Boxes
-from tdl.model import normal
-from tdl.model.clauses import Ranges
-from tdl.model.components import Components, Mixture
-from tdl.model.numeric import Numeric, score_intervals
-from tdl.model.warp import unfold
-from tdl.threads import blocks
+from tdl.model import tree
+from tdl.model.categorical import Categorical
+from tdl.model.clauses import Choices, Ranges
+from tdl.model.components import Components
+from tdl.model.mixture import Mixture
+from tdl.model.numeric import score_intervals
+from tdl.model.partial_means import partial_means_of
+from tdl.model.rules import Lookup, Order, Pieces, Sum
+from tdl.model.tree import Term
 
-# Grid points times components that an exact sum over a stepped column may cost.
-_MOST_TERMS = 3e7
-_MOST_STEPS = 1e6
 # Each round of a search tries an even spread, and points that close in on a straight-line guess.
 _SPREAD = np.array([0, 0.25, 0.5, 0.75, 1])
 _CLOSING = np.array([-1e-2, -1e-4, -1e-7, 1e-7, 1e-4, 1e-2])
-
-_PIECES: WeakKeyDictionary[Numeric, "_Pieces"] = WeakKeyDictionary()
+# The scores at which each column of an `Order` is sliced.
+_SLICES = np.linspace(-4.5, 4.5, 64)
 
 
 def partial_means(components: Components, boxes: Boxes, position: int) -> tuple[Floats, float]:
-    """Each component's E[x; the row is in a box], and a bound on its error per unit of mass."""
-    factor = components.numeric(position)
-    if (pieces := _PIECES.get(factor)) is None:
-        pieces = _PIECES[factor] = _Pieces(factor)
-    total = np.zeros(len(components))
-    for start, end, others in zip(*_by_range(components, boxes, position), strict=True):
-        total += others * pieces.mean(start, end)
-    return total, pieces.error
+    """Shape (boxes, components): E[x; the row is in the box]. Then the error per unit of mass."""
+    rule, matrix, error = components.rule(position), np.empty((boxes.count, len(components))), 0.0
+    added = rule.positions[:2] if isinstance(rule, Sum) and position in rule.derived else [position]
+    for run in boxes.runs(components):
+        own = boxes.between(run)
+        pieces, matrix[run], error = components.pieces(own.count, own.clauses), 0, 0.0
+        for latent in added:
+            means, bound = _latent_means(components, pieces, own.count, latent)
+            matrix[run], error = matrix[run] + means, error + bound
+    if isinstance(rule, Order):
+        for box in range(boxes.count):
+            moved, rough = _moved(components, boxes.between(slice(box, box + 1)), rule, position)
+            matrix[box] += moved
+            error = max(error, rough)
+    return matrix, error
+
+
+def _latent_means(
+    components: Components, pieces: Pieces, count: int, position: int
+) -> tuple[Floats, float]:
+    """The same for a latent cell: its factor's term becomes a partial mean in place of a mass."""
+    every, rule, error = np.arange(len(pieces.owner)), components.rule(position), 0.0
+    if isinstance(rule, Lookup):
+        cells = np.nan_to_num(rule.combinations[:, rule.positions.index(position)])
+        position, values = rule.positions[0], np.tile(cells, (len(every), 1))
+        if isinstance(own := pieces.clauses.get(position), Choices):
+            values[own.box] *= own.chosen
+        key = components.factors[position]
+        assert isinstance(key, Categorical)
+        means = key.expect(values)
+    else:
+        start, end, which = _distinct_ranges(components, pieces, position)
+        factor = components.numeric(position)
+        partial = partial_means_of(factor)
+        means = np.array(list(map(partial.mean, start, end))).reshape(-1, len(factor))[which]
+        error = partial.error
+    terms = components.terms({p: own for p, own in pieces.clauses.items() if p != position})
+    return components.products(pieces.owner, count, terms | {position: Term(every, means)}), error
+
+
+def _distinct_ranges(
+    components: Components, pieces: Pieces, position: int
+) -> tuple[Floats, Floats, Ints]:
+    """The scores of each distinct range of a latent column, and each box's place among them."""
+    factor, (low, high, _) = components.numeric(position), pieces.ranges(position)
+    scores = np.array(score_intervals(factor.column, factor.warp, low, high))
+    (start, end), which = np.unique(scores, axis=1, return_inverse=True)
+    return start.copy(), end.copy(), which.ravel()
+
+
+def _moved(components: Components, box: Boxes, rule: Order, position: int) -> tuple[Floats, float]:
+    """What sorting adds to a column's partial mean in one box, and an estimate of the error.
+
+    That is the integral over t of P(latent <= t) - P(sorted <= t), by the trapezoid rule. Few
+    rows change places, and they move little, so it is small.
+    """
+    column = components.columns[position]
+    cuts = np.unique([components.numeric(p).values(_SLICES) for p in rule.positions])
+    every = np.arange(len(cuts))
+    under = Ranges.covering(column, every, np.full(len(cuts), -np.inf), cuts)
+    after = Boxes(len(cuts), {position: under}).within(box, 0).masses(components)
+    pieces = components.pieces(1, box.clauses)
+    cut, source = np.divmod(np.arange(len(pieces.owner) * len(cuts)), len(pieces.owner))
+    copies = pieces.reordered(source)._replace(owner=cut)
+    spans = copies.ranges(position)
+    spans = spans._replace(high=np.minimum(spans.high, under.high[cut]), missing=cut < 0)
+    owner, clauses = copies.split(np.arange(len(cut)), {position: spans})
+    excess = components.products(owner, len(cuts), components.terms(clauses)) - after
+
+    def integral(step: int) -> Floats:
+        # On a grid, each value's difference holds for one whole step before it starts to change.
+        heights, runs = excess[::step], np.diff(cuts[::step])[:, None]
+        changes = (runs - column.step) * np.diff(heights, axis=0) / 2
+        return np.asarray((runs * heights[:-1] + changes).sum(axis=0))
+
+    fine, mass = integral(1), after[-1].sum()
+    return fine, float(abs((fine - integral(2)).sum()) / mass) if mass > 0 else 0.0
 
 
 def quantile(mixture: Mixture, boxes: Boxes, position: int, sign: float, level: float) -> float:
@@ -43,9 +109,20 @@ def quantile(mixture: Mixture, boxes: Boxes, position: int, sign: float, level: 
 
     The search is over scores, where that function has no jumps.
     """
-    factor = mixture.components.numeric(position)
-    start, end, others = _by_range(mixture.components, boxes, position)
-    others = others * mixture.weights
+    components = mixture.components
+    if components.rule(position):
+        return _ruled_quantile(mixture, boxes, position, sign, level)
+    factor, home = components.numeric(position), components.homes[position]
+    ranges: dict[tuple[float, float], Floats] = {}
+    for run in boxes.runs(components):
+        pieces = components.pieces(run.stop - run.start, boxes.between(run).clauses)
+        terms = components.terms({p: own for p, own in pieces.clauses.items() if p != position})
+        joint = tree.outside(components.nodes, terms, mixture.weights, len(pieces.owner), home)
+        starts, ends, which = _distinct_ranges(components, pieces, position)
+        for scores, masses in zip(zip(starts[which], ends[which], strict=True), joint, strict=True):
+            ranges[scores] = ranges.get(scores, 0.0) + masses
+    start, end = np.array(list(ranges)).reshape(-1, 2).T.copy()
+    others = np.array(list(ranges.values()))
 
     def mass(limits: Floats) -> Floats:
         cuts = np.clip(sign * limits[:, None], start, end)
@@ -56,6 +133,38 @@ def quantile(mixture: Mixture, boxes: Boxes, position: int, sign: float, level: 
     first, last = sorted(sign * score for score in factor.span)
     score = invert(mass, level * mass(np.array([last]))[0], first, last)
     return float(sign * factor.values(np.array([sign * score]))[0])
+
+
+def _ruled_quantile(
+    mixture: Mixture, boxes: Boxes, position: int, sign: float, level: float
+) -> float:
+    """The same for a column of a rule, by a search over its values."""
+    components, column = mixture.components, mixture.columns[position]
+
+    def mass(limits: Floats) -> Floats:
+        ends = np.sort(sign * np.array([np.full(len(limits), -math.inf), limits]), axis=0)
+        under = Boxes(
+            len(limits), {position: Ranges.covering(column, np.arange(len(limits)), *ends)}
+        )
+        each = (under.within(boxes, box).masses(components) for box in range(boxes.count))
+        return np.asarray(sum(each) @ mixture.weights)
+
+    rule = components.rule(position)
+    assert rule is not None
+    if isinstance(rule, Lookup):
+        values = np.unique(sign * rule.combinations[:, rule.positions.index(position)])
+        values = values[~np.isnan(values)]
+    else:
+        factors = [components.numeric(p) for p in rule.positions if p in components.homes]
+        values = sign * np.array([factor.values(np.array(factor.span)) for factor in factors])
+        values = np.sort(np.r_[values.ravel(), values.sum(axis=0)])
+    first, last = float(values[0]), float(values[-1])
+    found = np.array([invert(mass, level * mass(np.array([last]))[0], first, last)])
+    if column.step:
+        return float(sign * column.grid(np.rint(column.steps(sign * found)))[0])
+    exact = values if isinstance(rule, Lookup) else sign * np.array(column.atoms)
+    near = exact[np.abs(exact - found) <= 1e-12 * (last - first)]
+    return float(np.r_[near, found][0])
 
 
 def invert(rising: Callable[[Floats], Floats], target: float, low: float, high: float) -> float:
@@ -75,89 +184,3 @@ def invert(rising: Callable[[Floats], Floats], target: float, low: float, high: 
             break
         share = (target - heights[before]) / rise
     return high
-
-
-def _by_range(components: Components, boxes: Boxes, position: int) -> tuple[Floats, Floats, Floats]:
-    """The scores of each range of a column in the boxes, and each component's mass on the rest."""
-    factor = components.numeric(position)
-    low, high = np.full(boxes.count, -math.inf), np.full(boxes.count, math.inf)
-    if isinstance(own := boxes.clauses.get(position), Ranges):
-        low[own.box], high[own.box] = own.low, own.high
-    starts, ends = score_intervals(factor.column, factor.warp, low, high)
-    ranges: dict[tuple[float, float], Floats] = {}
-    for run in boxes.runs(len(components)):
-        masses = boxes.between(run).masses(components, without=position)
-        for start, end, others in zip(starts[run], ends[run], masses, strict=True):
-            ranges[start, end] = ranges.get((start, end), 0.0) + others
-    start, end = np.array(list(ranges)).reshape(-1, 2).T.copy()
-    return start, end, np.array(list(ranges.values()))
-
-
-class _Pieces:
-    """A column's value as a function of its folded score, straight between any two `edges`.
-
-    A step or an atom is a level piece. With too many steps, the rounding to them is left out,
-    which moves no value by more than `error`.
-    """
-
-    def __init__(self, factor: Numeric) -> None:
-        # A copy, as a reference to the factor itself would keep it in the cache for ever.
-        self._factor = factor.take(slice(None))
-        column, warp, span = factor.column, factor.warp, np.array(factor.span)
-        ends = factor.values(span)
-        ends = np.rint(column.steps(ends)) if column.step else ends
-        steps, self.error = ends[1] - ends[0], 0.0
-        if column.step and steps <= min(_MOST_STEPS, _MOST_TERMS / len(factor)):
-            points = ends[0] + np.arange(steps + 1)
-            inner = warp.to_scores(points[1:] - 0.5, "left")
-            self._edges = np.r_[span[0], np.clip(inner, *span), span[1]]
-            self._values, self._slopes = column.grid(points), np.zeros(len(points))
-            return
-        kinks = np.r_[span, warp.corners[0], warp.to_scores(ends, "left")]
-        self._edges = np.unique(np.clip(kinks, *span))
-        values = np.clip(warp.to_values(self._edges), *ends)
-        if column.step:
-            values, self.error = column.origin + values * column.step, column.step / 2
-        self._values, self._slopes = values[:-1], np.diff(values) / np.diff(self._edges)
-
-    def mean(self, start: float, end: float) -> Floats:
-        """Each component's E[x; the score is from start to end]."""
-        posts = self._posts
-        first, last = np.searchsorted(posts, start), np.searchsorted(posts, end, "right") - 1
-        if first >= last:
-            return self._summed(start, end)
-        whole = self._between_posts[first:last].sum(axis=0)
-        return np.asarray(
-            whole + self._summed(start, posts[first]) + self._summed(posts[last], end)
-        )
-
-    @cached_property
-    def _posts(self) -> Floats:
-        """Edges between which the sums are kept, so that any later mean adds up few pieces."""
-        return np.append(self._edges[: -1 : math.isqrt(len(self._edges))], self._edges[-1])
-
-    @cached_property
-    def _between_posts(self) -> Floats:
-        normal.worth_compiling(len(self._edges) * len(self._factor))
-        return np.array([self._summed(*pair) for pair in itertools.pairwise(self._posts)])
-
-    def _summed(self, start: float, end: float) -> Floats:
-        factor, total = self._factor, np.zeros(len(self._factor))
-        first = max(int(np.searchsorted(self._edges, start, "right")) - 1, 0)
-        last = min(int(np.searchsorted(self._edges, end)), len(self._values))
-        for part in blocks(last - first, 200_000 // len(factor)):
-            own = slice(first + part.start, first + part.stop)
-            edges = np.clip(self._edges[own.start : own.stop + 1], start, end)
-            values, slopes = self._values[own], self._slopes[own]
-            for sign, shift in factor.images:
-                image = unfold(edges[:-1], edges[1:], sign, shift)
-                masses = normal.mass(*image, factor.centres, factor.widths)
-                total += values @ masses
-                if slopes.any():
-                    # E[z - a; a..b] = (mu - a) * mass + sigma^2 * (density at a - density at b)
-                    offsets = sign * (factor.centres - shift) - self._edges[own, None]
-                    heights = normal.density(sign * edges + shift, factor.centres, factor.widths)
-                    total += slopes @ (
-                        offsets * masses - factor.widths**2 * np.diff(heights, axis=0)
-                    )
-        return np.asarray(total if factor.missing is None else total * (1 - factor.missing))

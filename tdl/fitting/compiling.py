@@ -7,16 +7,13 @@ import numpy as np
 from tdl.arrays import Floats
 from tdl.convex.problem import Band, Likelihood, Loss, Problem, Quadratic
 from tdl.errors import PluginError, SpecError
-from tdl.events.functions import BUDGET, Functions
-from tdl.events.halfspaces import Halfspaces
+from tdl.events.functions import Functions
 from tdl.fitting.drawing import Drawn, stream
 from tdl.fitting.fact_bands import FactBands
 from tdl.fitting.plan import Plan
-from tdl.plugin.contracts import Basis
+from tdl.plugin.contracts import Basis, Goal
 
 MOST_ENTRIES = 500_000_000
-# With fewer points than this for each component, integrating is noisier than the twins are.
-_LEAST_POINTS = 8192
 
 
 def check_size(plan: Plan, functions: int, basis: Basis) -> None:
@@ -36,19 +33,23 @@ def compile_problem(
     used = {name: drawn[name].train for name in sorted(plan.fitted)}
     check_size(plan, sum(len(counted.targets) for counted in used.values()), basis)
     matrices = {name: _expectations(counted.functions, basis) for name, counted in used.items()}
-    losses = []
+    likelihood, constant = _likelihood(plan, basis) if "nll" in plan.terms else (None, 0.0)
+    losses, logs = list[Loss](), [likelihood] if likelihood else []
     for coefficient, loss in sorted(plan.losses, key=repr):
         counted = used[loss.touchstone]
-        if count := len(counted.targets):
-            goal = loss.goal(counted.functions, counted.targets, coefficient)
-            matrix = matrices[loss.touchstone]
-            losses.append(Loss(matrix, goal.targets, goal.scale / count, goal.epsilon, goal.power))
+        if len(counted.targets):
+            goal = loss.goal(counted.functions, counted.targets, coefficient, plan.table)
+            own, more, shift = _terms(goal, matrices[loss.touchstone])
+            losses, logs, constant = losses + own, logs + more, constant + shift
+    if logs and logs != [likelihood]:
+        likelihood = Likelihood(
+            np.vstack([x.matrix for x in logs]), np.hstack([x.scale for x in logs])
+        )
     bands = [
         Band(matrices[name], used[name].targets - epsilon, used[name].targets + epsilon)
         for name, epsilon in plan.constraints.items()
     ]
     facts = FactBands(plan.known, basis) if plan.known else None
-    likelihood, constant = _likelihood(plan, basis) if "nll" in plan.terms else (None, 0.0)
     problem = Problem(
         start=basis.start,
         quadratic=_quadratic(plan, basis) if "norm" in plan.terms else None,
@@ -64,13 +65,29 @@ def compile_problem(
 
 
 def _expectations(functions: Functions, basis: Basis) -> Floats:
-    """Near a warm start, many halfspaces are their twins' form, shifted to be right there."""
-    many = len(functions) * len(basis.components) * _LEAST_POINTS > BUDGET
-    if basis.warm and many and isinstance(functions, Halfspaces):
-        matrix = basis.per_variable(functions.gaussian_expectations)
-        matrix += functions.defect(basis.mixture(basis.start))[:, None]
-        return matrix
+    if basis.warm:
+        return basis.per_variable(lambda _: functions.expectations_near(basis.mixture(basis.start)))
     return basis.per_variable(functions.expectations)
+
+
+def _terms(goal: Goal, matrix: Floats) -> tuple[list[Loss], list[Likelihood], float]:
+    """A goal as the problem's terms and a constant. A Poisson deviance is linear less a log."""
+    scale = goal.scale / len(goal.targets)
+    if goal.poisson is None or not goal.poisson.any():
+        return [Loss(matrix, goal.targets, scale, goal.epsilon, goal.power)], [], 0.0
+    counts, others = goal.poisson, ~goal.poisson
+    lines, targets = (
+        np.maximum(matrix[counts], 0) + goal.smoothing,
+        goal.targets[counts] + goal.smoothing,
+    )
+    peaks, doubled = lines.max(axis=1), 2 * scale[counts]
+    losses = [
+        Loss((doubled @ lines)[None] / doubled.sum(), np.zeros(1), doubled.sum(keepdims=True))
+    ]
+    if others.any():
+        losses.append(Loss(matrix[others], goal.targets[others], scale[others], power=2))
+    constant = float(doubled * targets @ (np.log(targets / peaks) - 1))
+    return losses, [Likelihood(lines / peaks[:, None], doubled * targets)], constant
 
 
 def _quadratic(plan: Plan, basis: Basis) -> Quadratic:

@@ -10,7 +10,6 @@ from tdl.arrays import Floats
 from tdl.errors import PluginError, SpecError, placed
 from tdl.events.boxes import Boxes
 from tdl.events.functions import Functions
-from tdl.events.halfspaces import Halfspaces
 from tdl.fitting.plan import Plan
 from tdl.language.diagnostics import check_each
 from tdl.plugin.contracts import MOST_FUNCTIONS, DrawnTouchstone, Family, Touchstone
@@ -20,7 +19,8 @@ from tdl.table.table import Table
 FRESH_COUNT = 2000
 UNASKED_COUNT = 500
 # The default count of a class that has no compiled kernels.
-GENERAL_COUNT = 400
+GENERAL_COUNT, GENERAL_SPARE = 400, 2000
+_COMPILED_COST = 1 / 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,10 +100,17 @@ def draw(
     if touchstone.count == "all":
         return {"train": _checked(touchstone, touchstone.every(table)), "fresh": fresh}
     count, spare = family.counts(table) if touchstone.count is None else (touchstone.count, 0)
-    if touchstone.count is None and not isinstance(fresh, Boxes | Halfspaces):
-        count, spare = min(count, GENERAL_COUNT), 0
+    if touchstone.count is None and _cost(fresh) > _COMPILED_COST:
+        count, spare = min(count, GENERAL_COUNT), min(spare, GENERAL_SPARE)
     roles = {"train": some(count, "train"), "fresh": fresh}
-    return {**roles, "spare": some(spare, "spare")} if spare else roles
+    if spare:
+        roles["spare"] = touchstone.spare(table, spare, stream(seed, name, "spare"))
+    return roles
+
+
+def _cost(functions: Functions) -> float:
+    """The batch's own, or that of its costliest part if that is less."""
+    return min(functions.cost, max((part.cost for part, _ in functions.parts()), default=0))
 
 
 def _checked(touchstone: Touchstone, functions: Functions) -> Functions:

@@ -38,13 +38,17 @@ class _Product(Functions):
     def evaluate(self, values: Floats) -> Floats:
         return np.where(formulas.holds(self.event, values), self.form.evaluate(values), 0)[:, None]
 
+    def expectations(self, components: Components) -> Floats:
+        exact = self.closed_form(components)
+        return super().expectations(components) if exact is None else exact
+
     def closed_form(self, components: Components) -> Floats | None:
         if (union := expand(self.event, components.columns)) is None:
             return None
         boxes = as_boxes([union], components.columns)
         total = self.form.constant * boxes.closed_form(components)
         for position, coefficient in zip(self.form.positions, self.form.coefficients, strict=True):
-            total += coefficient * moments.partial_means(components, boxes, position)[0]
+            total += coefficient * moments.partial_means(components, boxes, position)[0].sum(axis=0)
         return np.asarray(total)
 
 

@@ -35,7 +35,7 @@ from tdl.fitting.plan import Plan, make_plan
 from tdl.fitting.terms import Abs, Squared
 from tdl.format import storage
 from tdl.format.about import About, histograms
-from tdl.model.components import Mixture
+from tdl.model.mixture import Mixture
 from tdl.plugin.contracts import Basis, Goal, Task
 from tdl.progress import step
 
@@ -140,8 +140,10 @@ def _solved(
         with step("retrying without the lightest component"):
             basis = basis.without(int(np.argmin(np.where(solution.weights, solution.weights, 2))))
     about = _about(plan)
+    if not plan.table.domain:
+        about = replace(about, holds_rows=basis.holds_rows)
     if not (basis.size or plan.table.domain):
-        about = replace(about, holds_rows=basis.holds_rows, histograms=histograms(plan.table))
+        about = replace(about, histograms=histograms(plan.table))
     return Fit(plan, drawn, basis, solution, mixture, about, seconds)
 
 
@@ -190,19 +192,15 @@ def build(plan: Plan, task: Task) -> Basis:
 
 
 def _goals(plan: Plan, drawn: Mapping[str, Drawn]) -> tuple[Goal, ...]:
-    """Each loss is shared between a touchstone's drawn and spare functions, by their numbers."""
+    """A loss is on its touchstone's spare functions, if it has any."""
     losses = sorted(plan.losses, key=repr)
     if "divergence" in plan.terms and not losses:
         losses = [(1.0, Abs(name)) for name in sorted(drawn) if name not in plan.constraints]
     goals = []
     for coefficient, loss in losses:
-        own = drawn[loss.touchstone]
-        batches = [batch for batch in (own.train, own.spare) if batch and len(batch.targets)]
-        total = sum(len(batch.targets) for batch in batches)
-        for batch in batches:
-            goals.append(
-                loss.goal(batch.functions, batch.targets, coefficient * len(batch.targets) / total)
-            )
+        batch = drawn[loss.touchstone].spare or drawn[loss.touchstone].train
+        if len(batch.targets):
+            goals.append(loss.goal(batch.functions, batch.targets, coefficient, plan.table))
     for name, epsilon in sorted(plan.constraints.items()):
         batch = drawn[name].train
         if count := len(batch.targets):

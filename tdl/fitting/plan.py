@@ -93,19 +93,15 @@ def table_of(spec: Spec, frame: Any = None, weights: Any = None, client: Any = N
     return table
 
 
-def broad_classes(table: Table) -> list[str]:
-    """The classes that stand for queries in general. On one number, halfspaces are boxes."""
-    numbers = sum(column.numeric and column.low < column.high for column in table.columns)
-    return ["boxes", "halfspaces"] if numbers > 1 else ["boxes"]
-
-
 def make_plan(spec: Spec, table: Table) -> Plan:
     """For a spec without `tune`."""
-    family, known = family_of(spec), read_known(spec, table)
+    family = family_of(spec)
+    table = family.prepare(table)
+    known = read_known(spec, table)
     faithful = bool(known or table.domain) and not spec.objective
     calls = dict(spec.touchstones)
-    if not calls and family.broad and not spec.objective and not (faithful and family.normed):
-        calls = {name: Call(name) for name in broad_classes(table)}
+    if not calls and not spec.objective and not (faithful and family.normed):
+        calls = {name: Call(name) for name in family.default_touchstones(table)}
     touchstones = {name: registry().create("touchstone", call) for name, call in calls.items()}
     constraints: dict[str, float] = {}
     for within in spec.constraints:
@@ -127,7 +123,9 @@ def make_plan(spec: Spec, table: Table) -> Plan:
     if faithful:
         terms = {"divergence": 1.0}
     elif not spec.objective:
-        losses = [(1.0, Abs(name)) for name in touchstones if name not in constraints]
+        free = {name: own for name, own in touchstones.items() if name not in constraints}
+        defaults = [_create(TERMS, Call(own.loss, {"touchstone": n})) for n, own in free.items()]
+        losses = [(loss.usual_coefficient(table), loss) for loss in defaults]
         terms = dict(family.default_terms(table, bool(losses)))
     return Plan(spec, table, family, touchstones, tuple(losses), terms, constraints, known)
 

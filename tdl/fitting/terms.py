@@ -1,5 +1,6 @@
 """The terms of a `minimize` line."""
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar, Literal, TypeAlias
 
@@ -9,6 +10,11 @@ from tdl.arrays import Floats
 from tdl.events.functions import Functions
 from tdl.options import option
 from tdl.plugin.contracts import Goal
+from tdl.table.table import Table
+
+# With errors the size of n rows' noise, `abs` is about 1 / sqrt(n) and `deviance` 1 / n. Beyond
+# this many rows it is the model's size that sets the errors.
+_BALANCED_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -18,7 +24,11 @@ class Abs:
     name: ClassVar[str] = "abs"
     touchstone: str = option(doc="The touchstone's name.")
 
-    def goal(self, functions: Functions, targets: Floats, coefficient: float) -> Goal:
+    def usual_coefficient(self, table: Table) -> float:
+        """Its coefficient in a spec with no `minimize` line."""
+        return 1.0
+
+    def goal(self, functions: Functions, targets: Floats, coefficient: float, table: Table) -> Goal:
         return Goal(functions, targets, np.full(len(targets), coefficient))
 
 
@@ -28,7 +38,7 @@ class Squared(Abs):
 
     name: ClassVar[str] = "squared"
 
-    def goal(self, functions: Functions, targets: Floats, coefficient: float) -> Goal:
+    def goal(self, functions: Functions, targets: Floats, coefficient: float, table: Table) -> Goal:
         return Goal(functions, targets, np.full(len(targets), coefficient), power=2)
 
 
@@ -40,7 +50,7 @@ class EpsInsensitive(Abs):
     epsilon: float = option(0.01, doc="The error that costs nothing.", least=0)
     power: int = option(1, doc="1 or 2.", least=1, most=2)
 
-    def goal(self, functions: Functions, targets: Floats, coefficient: float) -> Goal:
+    def goal(self, functions: Functions, targets: Floats, coefficient: float, table: Table) -> Goal:
         power: Literal[1, 2] = 1 if self.power == 1 else 2
         return Goal(functions, targets, np.full(len(targets), coefficient), self.epsilon, power)
 
@@ -52,8 +62,21 @@ class Relative(Abs):
     name: ClassVar[str] = "relative"
     floor: float = option(0.001, doc="The least value to divide by.", least=1e-9)
 
-    def goal(self, functions: Functions, targets: Floats, coefficient: float) -> Goal:
+    def goal(self, functions: Functions, targets: Floats, coefficient: float, table: Table) -> Goal:
         return Goal(functions, targets, coefficient / np.maximum(np.abs(targets), self.floor))
+
+
+@dataclass(frozen=True)
+class Deviance(Abs):
+    """The mean deviance: each error squared, over its sampling variance. It sees small groups."""
+
+    name: ClassVar[str] = "deviance"
+
+    def usual_coefficient(self, table: Table) -> float:
+        return round(math.sqrt(min(table.observations, _BALANCED_ROWS)))
+
+    def goal(self, functions: Functions, targets: Floats, coefficient: float, table: Table) -> Goal:
+        return Goal.deviance(functions, targets, table, coefficient)
 
 
 @dataclass(frozen=True)
@@ -78,4 +101,13 @@ class Divergence:
 
 
 Term: TypeAlias = Abs | Norm | Nll | Divergence
-TERMS: tuple[type[Term], ...] = (Abs, Squared, EpsInsensitive, Relative, Norm, Nll, Divergence)
+TERMS: tuple[type[Term], ...] = (
+    Abs,
+    Squared,
+    EpsInsensitive,
+    Relative,
+    Deviance,
+    Norm,
+    Nll,
+    Divergence,
+)

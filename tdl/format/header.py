@@ -58,11 +58,13 @@ def read(entries: Sequence[Mapping[str, Any]], source: Unpacker) -> list[Entry]:
     """The inverse of `describe`, which refuses what that could not have written."""
     columns = [_column(dict(entry)) for entry in entries]
     require(len({column.name for column in columns}) == len(columns), "two columns share a name")
-    numeric = [entry for entry, column in zip(entries, columns, strict=True) if column.numeric]
+    numeric = [
+        entry for entry, c in zip(entries, columns, strict=True) if c.numeric and "warp" in entry
+    ]
     knots = zip(_knots(numeric, "z", source), _knots(numeric, "x", source), strict=True)
     return [
         Entry(column, _warp(column, *next(knots), int(entry["warp"])), 0)
-        if column.numeric
+        if column.numeric and "warp" in entry
         else Entry(column, None, int(entry.get("palette", 0)))
         for entry, column in zip(entries, columns, strict=True)
     ]

@@ -12,6 +12,7 @@ from tdl.errors import ModelFileError
 
 MOST_HEADER_BYTES = 2**26
 MOST_NUMBERS = 2**28
+_LONG = 600
 # Text that most headers repeat. The compressor starts as if it had just seen it.
 DICTIONARY = (
     b'"given":["hidden":["holds_rows":true,"palette":"sv_mixture""hyperkernel""kde""atoms":[0.0],'
@@ -28,14 +29,17 @@ def require(condition: bool | np.bool_, failure: str) -> None:
         raise ValueError(failure)
 
 
-def pack(header: dict[str, Any], groups: Sequence[Sequence[np.ndarray]]) -> bytes:
+def pack(
+    header: dict[str, Any], groups: Sequence[Sequence[np.ndarray]], thorough: bool = True
+) -> bytes:
+    """Unless `thorough`, a large body is compressed quickly."""
     text = json.dumps(header, separators=(",", ":"), ensure_ascii=False)
     pieces = [text.encode(errors="surrogatepass") + b"\n"]
     numbers = sum(array.size for group in groups for array in group)
     if len(pieces[0]) > MOST_HEADER_BYTES or numbers > MOST_NUMBERS:
         raise ModelFileError("the model is too large to save", hint="use fewer components")
     pieces += [plane for group in groups for plane in _planes(group)]
-    level = 9 if sum(map(len, pieces)) < 2**17 else 1
+    level = 9 if sum(map(len, pieces)) < 2**15 else 5 if thorough else 1
     squeezer = zlib.compressobj(level, zlib.DEFLATED, -15, 9, zlib.Z_FILTERED, DICTIONARY)
     # Each piece ends a block, so that it gets a code table of its own.
     blocks = [
@@ -99,4 +103,9 @@ def _planes(arrays: Sequence[np.ndarray]) -> list[bytes]:
         words = ((flat << 1) ^ (flat >> 63)).astype("<u8")
         size = max(1, -(-int(words.max()).bit_length() // 8))
     octets = words.view(np.uint8).reshape(-1, 8)
-    return [bytes([size]), *(octets[:, place].tobytes() for place in range(size or 8))]
+    # A long array has a spread of its own, so it is a piece by itself.
+    ends = np.cumsum([array.size for array in arrays])
+    long = np.array([array.size >= _LONG for array in arrays])
+    parts = np.split(octets, ends[:-1][long[:-1] | long[1:]])
+    planes = (part[:, place].tobytes() for place in range(size or 8) for part in parts)
+    return [bytes([size]), *planes]

@@ -7,6 +7,7 @@ import numpy as np
 
 from tdl.arrays import Floats, Ints
 from tdl.model.clauses import Choices, Clauses
+from tdl.model.conditional import Conditional
 from tdl.schema.columns import Column
 
 
@@ -14,17 +15,26 @@ from tdl.schema.columns import Column
 class Categorical:
     """`masses` has a row for each level, and a last one for missing cells if the column has gaps.
 
-    Its columns are the components, or with `index` a palette that the components share.
+    Its columns are the components, or with `index` a palette that the components share. `table`
+    is the sparse form that the masses were made from, and are saved in.
     """
 
     column: Column
     masses: Floats
     index: Ints | None = None
+    table: Conditional | None = None
+
+    @staticmethod
+    def of(column: Column, table: Conditional) -> "Categorical":
+        """From a table whose outcomes are the levels, and then any missing cell."""
+        return Categorical(column, table.dense, table=table)
 
     def __len__(self) -> int:
         return self.masses.shape[1] if self.index is None else len(self.index)
 
     def take(self, components: Ints | slice) -> "Categorical":
+        if self.table is not None:
+            return Categorical.of(self.column, self.table.take(components))
         if self.index is None:
             return replace(self, masses=self.masses[:, components])
         return replace(self, index=self.index[components])
@@ -32,13 +42,18 @@ class Categorical:
     def probabilities(self, clauses: Clauses) -> Floats:
         """Shape (clauses, components)."""
         assert isinstance(clauses, Choices)
-        return self._spread(clauses.states[:, : len(self.masses)].astype(float) @ self.masses)
+        return self._spread(clauses.masses(self.masses))
+
+    def expect(self, values: Floats) -> Floats:
+        """Shape (functions, components), from each function's value at each row of `masses`."""
+        return self.table.expect(values) if self.table else self._spread(values @ self.masses)
 
     def densities(self, cells: Floats) -> Floats:
         """Shape (cells, components), for cells that are present."""
         codes = cells.astype(int)
         known = (codes >= 0) & (codes < len(self.column.levels))
-        return self._spread(self.masses[np.where(known, codes, 0)] * known[:, None])
+        shares = known / np.where(codes == len(self.column.levels) - 1, self.column.pooled or 1, 1)
+        return self._spread(self.masses[np.where(known, codes, 0)] * shares[:, None])
 
     def log_densities(self, cells: Floats, exact: bool = False) -> Floats:
         """The log of `densities`, which is always exact."""
@@ -58,9 +73,9 @@ class Categorical:
     ) -> Floats:
         """One cell from each named component, given the clause that `which` names for it."""
         assert isinstance(clauses, Choices)
-        size = self.masses.shape[1]
+        size, states = self.masses.shape[1], clauses.states[:, : len(self.masses)]
         pairs, own = np.unique(which * size + self._palette(components), return_inverse=True)
-        masses = self.masses[:, pairs % size] * clauses.states[pairs // size, : len(self.masses)].T
+        masses = self.masses[:, pairs % size] * states[pairs // size].T
         return self._drawn(np.cumsum(masses, axis=0), own, uniforms)
 
     @cached_property

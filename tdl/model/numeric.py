@@ -9,6 +9,7 @@ import numpy as np
 from tdl.arrays import Floats, Ints
 from tdl.model import normal
 from tdl.model.clauses import Clauses, Ranges
+from tdl.model.conditional import Conditional
 from tdl.model.warp import Warp, unfold
 from tdl.schema.columns import Column
 from tdl.threads import blocks
@@ -23,7 +24,8 @@ class Numeric:
     """A cell is missing with probability `missing`, and else is warp(Normal(centre, width)).
 
     On a stepped column the warp gives a position in steps, which is rounded to the grid; mass
-    that falls past a bound of such a column rests on that bound.
+    that falls past a bound of such a column rests on that bound. `table` is what `missing` was
+    made from and is saved as, with a present cell as its first outcome.
     """
 
     column: Column
@@ -31,11 +33,12 @@ class Numeric:
     centres: Floats
     widths: Floats
     missing: Floats | None = None
+    table: Conditional | None = None
 
     @staticmethod
-    def constant(name: str, value: float, components: int) -> "Numeric":
+    def constant(column: Column, value: float, components: int) -> "Numeric":
         """A column that has one value under every component."""
-        column = Column(name, low=value, high=value, atoms=(value,))
+        column = replace(column.plain(), low=value, high=value, atoms=(value,))
         flat = Warp(np.array([0.0, 1.0]), np.array([value, value]))
         return Numeric(column, flat, np.zeros(components), np.ones(components))
 
@@ -45,7 +48,8 @@ class Numeric:
     def take(self, components: Ints | slice) -> "Numeric":
         missing = None if self.missing is None else self.missing[components]
         centres, widths = self.centres[components], self.widths[components]
-        return replace(self, centres=centres, widths=widths, missing=missing)
+        table = self.table and self.table.take(components)
+        return replace(self, centres=centres, widths=widths, missing=missing, table=table)
 
     @property
     def gaussian(self) -> bool:
@@ -172,6 +176,12 @@ class Numeric:
             values = self.values(self.centres[part, None] + self.widths[part, None] * nodes)
             means[part], variances[part] = values.mean(axis=1), values.var(axis=1)
         return means, variances
+
+    def gaussian_approximation(self) -> "Numeric":
+        """The plain Gaussians that have `gaussian_moments`."""
+        means, variances = self.gaussian_moments
+        column = Column(self.column.name, gaps=self.column.gaps)
+        return Numeric(column, Warp.linear(0.0, 1.0), means, np.sqrt(variances), self.missing)
 
     def _present(self, matrix: Floats) -> Floats:
         if self.missing is not None:

@@ -1,6 +1,7 @@
 """The log density of a mixture at many rows."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,7 +9,9 @@ import numpy as np
 
 from tdl.arrays import Floats, Ints
 from tdl.model import normal
-from tdl.model.components import Factor, Mixture
+from tdl.model.clauses import Clauses
+from tdl.model.components import Factor
+from tdl.model.mixture import Mixture
 from tdl.model.numeric import Numeric
 from tdl.model.warp import along
 from tdl.threads import blocks, cores, in_parallel
@@ -33,8 +36,11 @@ class _Lookup(NamedTuple):
 def log_density(mixture: Mixture, values: Floats) -> Floats:
     """One number a row. Missing cells are integrated out."""
     with np.errstate(all="ignore"):
-        if not normal.worth_compiling(values.size * len(mixture.weights)):
+        large = normal.worth_compiling(values.size * len(mixture.weights))
+        if not large:
             return log_density_by_logs(mixture, values)
+        if not mixture.components.flat:
+            return log_density_by_logs(mixture, values, exact=False)
         parts = [_by_products(mixture, values[rows]) for rows in blocks(len(values), _ROWS)]
         logs = np.concatenate([[], *parts])
         lost = np.flatnonzero(~np.isfinite(logs))
@@ -42,12 +48,17 @@ def log_density(mixture: Mixture, values: Floats) -> Floats:
     return logs
 
 
-def log_density_by_logs(mixture: Mixture, values: Floats) -> Floats:
-    """The slow way, which never underflows."""
+def log_density_by_logs(
+    mixture: Mixture,
+    values: Floats,
+    exact: bool = True,
+    within: Mapping[int, Clauses] | None = None,
+) -> Floats:
+    """The slow way, which never underflows. `within` is as in `Components.log_densities`."""
     logs = np.empty(len(values))
     for rows in blocks(len(values), 4_000_000 // len(mixture.weights)):
         with np.errstate(divide="ignore"):
-            each = mixture.components.log_densities(values[rows], exact=True)
+            each = mixture.components.log_densities(values[rows], exact=exact, within=within)
             each += np.log(mixture.weights)
             top = np.nan_to_num(each.max(axis=1), neginf=0)
             logs[rows] = top + np.log(np.exp(each - top[:, None]).sum(axis=1))

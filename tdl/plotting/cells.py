@@ -13,7 +13,6 @@ from tdl.events.formulas import Formula, InRange, InSet
 from tdl.model.clauses import Choices, Clauses, Ranges
 from tdl.query.view import View
 from tdl.schema.columns import Column, spell
-from tdl.threads import blocks
 
 _BINS = 240
 _SAMPLED = 8000
@@ -156,11 +155,9 @@ def joint_masses(view: View, first: Cells, second: Cells) -> Floats:
     """Shape (first's cells, second's cells): exact, or under a condition counted on a cloud."""
     masses = np.zeros((len(first), len(second)))
     if view.condition == formulas.ALWAYS:
-        for part in blocks(len(view.mixture.weights), 10_000):
-            factors = view.mixture.components.take(part).factors
-            left, right = (factors[c.position].probabilities(c.clauses()) for c in (first, second))
-            masses += (left * view.mixture.weights[part]) @ right.T
-        return masses
+        return view.mixture.cross_tab(
+            first.position, first.clauses(), second.position, second.clauses()
+        )
     from scipy.ndimage import gaussian_filter
 
     within = Conditioned(view.mixture, view.condition)

@@ -7,13 +7,15 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from tdl.arrays import Floats, Ints
+from tdl.arrays import Bools, Floats, Ints
 from tdl.convex.problem import Matrix, Quadratic
 from tdl.errors import SpecError, suggest
 from tdl.events.functions import Functions
-from tdl.model.components import Components, Mixture
+from tdl.model.components import Components
+from tdl.model.mixture import Mixture
 from tdl.model.quantizer import Quantizer
 from tdl.options import ColumnName, option
+from tdl.schema.names import find_name
 from tdl.table.table import Table
 
 MOST_FUNCTIONS = 200_000
@@ -26,6 +28,8 @@ class Touchstone(ABC):
     """A finite class of functions, all of which are used. Subclass it as a frozen dataclass."""
 
     name: ClassVar[str]
+    # The term of a spec with no `minimize` line.
+    loss: ClassVar[str] = "abs"
     on: tuple[ColumnName, ...] | None = option(None, doc="The columns to use; by default all.")
 
     @abstractmethod
@@ -67,6 +71,10 @@ class DrawnTouchstone(Touchstone):
     def draw(self, table: Table, count: int, rng: np.random.Generator) -> Functions:
         """`count` functions, with all randomness from `rng`; independent, up to 4,096 of them."""
 
+    def spare(self, table: Table, count: int, rng: np.random.Generator) -> Functions:
+        """About `count` other functions, to which a family that `moves` fits its components."""
+        return self.draw(table, count, rng)
+
     def every(self, table: Table) -> Functions:
         raise SpecError(f"{self.name} has endless functions, so `count` must be a number")
 
@@ -74,23 +82,67 @@ class DrawnTouchstone(Touchstone):
 def locate(table: Table, names: tuple[ColumnName, ...]) -> list[int]:
     """The position of each named column."""
     own = [column.name for column in table.columns]
-    folded = {name.casefold(): position for position, name in enumerate(own)}
     for name in names:
-        if name.casefold() not in folded:
-            why = f": it was left out as {table.left_out[name]}" if name in table.left_out else ""
-            raise SpecError(f"no modelled column is called {name!r}{why}", hint=suggest(name, own))
-    return [own.index(name) if name in own else folded[name.casefold()] for name in names]
+        if name in table.left_out:
+            message = f"no modelled column is called {name!r}: it was left out as "
+            raise SpecError(message + table.left_out[name], hint=suggest(name, own))
+    return [find_name(name, own, "the model", error=SpecError) for name in names]
 
 
 @dataclass(frozen=True, eq=False)
 class Goal:
-    """The mean over functions of scale * max(|expectation - target| - epsilon, 0) ** power."""
+    """The mean over functions of scale * max(|expectation - target| - epsilon, 0) ** power.
+
+    Where `poisson` is set, the loss is instead scale * 2 (p - t - t log(p / t)), with `smoothing`
+    added to both the expectation p and the target t. `variances` are the functions' own, where
+    the loss is a deviance.
+    """
 
     functions: Functions
     targets: Floats
     scale: Floats
     epsilon: float = 0.0
     power: Literal[1, 2] = 1
+    poisson: Bools | None = None
+    smoothing: float = 0.0
+    variances: Floats | None = None
+
+    def losses(self, values: Floats) -> Floats:
+        """Each function's scaled loss, where these are its expectations."""
+        losses = np.maximum(np.abs(values - self.targets) - self.epsilon, 0) ** self.power
+        if self.poisson is not None:
+            p, t = np.maximum([values, self.targets], 0) + self.smoothing
+            losses = np.where(self.poisson, 2 * (p - t - t * np.log(p / t)), losses)
+        return np.asarray(self.scale * losses)
+
+    def take(self, functions: Functions, places: Ints) -> "Goal":
+        """The same losses on one of the batch's `parts`."""
+        poisson = None if self.poisson is None else self.poisson[places]
+        targets, scale = self.targets[places], self.scale[places]
+        return replace(
+            self,
+            functions=functions,
+            targets=targets,
+            scale=scale,
+            poisson=poisson,
+            variances=None if self.variances is None else self.variances[places],
+        )
+
+    @staticmethod
+    def deviance(functions: Functions, targets: Floats, table: Table, scale: float) -> "Goal":
+        """Each residual over its sampling noise: Poisson's deviance for counts, else Gauss's."""
+        counts, smoothing = functions.counts(), 0.5 / table.observations
+        variances = functions.variances(table.values, table.shares, targets)
+        scales = scale / np.where(counts, 1.0, np.where(variances > 0, variances, 1.0))
+        return Goal(
+            functions,
+            targets,
+            scales,
+            power=2,
+            poisson=counts,
+            smoothing=smoothing,
+            variances=variances,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +176,7 @@ class Basis:
     otherwise each variable is one component. `warm` says that `start` is nearly optimal, and
     `size` is a limit on the saved file. `sharper` gives a basis to try if this one cannot meet
     the constraints, and `smaller` one to try if it has too many active weights.
-    `settings` and `notes` are for the report.
+    `settings` and `notes` are for the report. A share `floor` of the mass stays as `start` has it.
     """
 
     components: Components
@@ -140,9 +192,11 @@ class Basis:
     smaller: Callable[[], "Basis"] | None = None
     settings: Mapping[str, float | str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    floor: float = 0.0
 
     def mixture(self, weights: Floats) -> Mixture:
         """The density at the solver's weights."""
+        weights = self.floor * self.start + (1 - self.floor) * weights
         own = weights if self.spread is None else self.spread @ weights
         return Mixture(self.components, own, self.quantizer)
 
@@ -161,16 +215,19 @@ class Basis:
     def per_variable(self, measure: Callable[[Components], Floats]) -> Floats:
         """A (rows, components) measure as (rows, variables)."""
         matrix = measure(self.components)
-        return matrix if self.spread is None else np.asarray(matrix @ self.spread)
+        matrix = matrix if self.spread is None else np.asarray(matrix @ self.spread)
+        if self.floor:
+            matrix = (1 - self.floor) * matrix + self.floor * (matrix @ self.start)[:, None]
+        return matrix
 
     def likelihood(self, table: Table, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """The (rows, variables) log densities of the `nll` term, and the rows' shares."""
         table = table.take(sample_rows(table, LIKELIHOOD_ENTRIES // len(self.components), rng))
         logs = self.components.log_densities(table.values, score_gaps=True)
-        if self.spread is not None:
-            peak = logs.max(axis=1, keepdims=True)
+        if self.spread is not None or self.floor:
+            peak = np.nan_to_num(logs.max(axis=1, keepdims=True), neginf=0)
             with np.errstate(divide="ignore"):
-                logs = peak + np.log(np.exp(logs - peak) @ self.spread)
+                logs = peak + np.log(self.per_variable(lambda _: np.exp(logs - peak)))
         return logs, table.shares
 
 
@@ -180,6 +237,12 @@ def sample_rows(table: Table, most: int, rng: np.random.Generator) -> Ints:
     return (
         np.arange(held) if held <= most else np.sort(rng.choice(held, max(most, 1), replace=False))
     )
+
+
+def broad_classes(table: Table) -> list[str]:
+    """The classes that stand for queries in general. On one number, halfspaces are boxes."""
+    numbers = sum(column.numeric and column.low < column.high for column in table.columns)
+    return ["boxes", "halfspaces"] if numbers > 1 else ["boxes"]
 
 
 @dataclass(frozen=True)
@@ -196,6 +259,8 @@ class Family(ABC):
     # Whether `build` moves the components to suit `task.goals`. If they then cannot meet the
     # constraints, it is called again with other goals; and `tdl check` calls `check` in its place.
     moves: ClassVar[bool] = False
+    # The most levels of a category; rarer labels are pooled.
+    most_levels: ClassVar[int] = 10_000
 
     @abstractmethod
     def build(self, task: Task) -> Basis: ...
@@ -203,8 +268,16 @@ class Family(ABC):
     def check(self, task: Task) -> None:  # noqa: B027
         """Refuse what `build` surely would. `tdl check` calls this if the family `moves`."""
 
+    def prepare(self, table: Table) -> Table:
+        """The table as this family will model it: with no more labels than it can hold."""
+        return table.pooled(most=self.most_levels)
+
+    def default_touchstones(self, table: Table) -> list[str]:
+        """The classes of a spec that has no `touchstone` or `minimize` line."""
+        return broad_classes(table) if self.broad else []
+
     def counts(self, table: Table) -> tuple[int, int]:
-        """A touchstone's default count, and how many more functions `build` is then shown."""
+        """A touchstone's default count, and how many other functions `build` is then shown."""
         return 400, 0
 
     def default_terms(self, table: Table, losses: bool) -> Mapping[str, float]:

@@ -19,7 +19,7 @@ from tdl.events.formulas import Formula, InRange
 from tdl.events.halfspaces import Halfspaces
 from tdl.model import qmc, scoring
 from tdl.model.clauses import Ranges
-from tdl.model.components import Mixture
+from tdl.model.mixture import Mixture
 from tdl.model.numeric import REACH
 
 _FEW_BOXES = 64
@@ -41,13 +41,14 @@ class View:
         """A top-level `x = value` where x has no mass conditions on that exact value."""
         if formula == formulas.ALWAYS:
             return self
-        mixture = self.mixture
+        mixture, terms = self.mixture, []
         for term in formulas.terms(formula):
             if isinstance(term, InRange) and term.low == term.high:
                 column = mixture.columns[term.position]
                 if not column.step and term.low not in column.atoms:
-                    mixture = conditioning.at_value(mixture, term.position, term.low)
-        return replace(self, mixture=mixture, condition=formulas.every(self.condition, formula))
+                    mixture, term = conditioning.at_value(mixture, term.position, term.low)
+            terms.append(term)
+        return replace(self, mixture=mixture, condition=formulas.every(self.condition, *terms))
 
     def probabilities(self, events: Sequence[Formula]) -> tuple[Floats, Floats]:
         """Each event's probability and error."""
@@ -59,9 +60,9 @@ class View:
         exact = {place: union for place, union in enumerate(unions) if union is not None}
         if exact:
             mass, error = self._mass
-            joint = as_boxes(list(exact.values()), columns).integrate(mixture)[0]
+            joint, rough = as_boxes(list(exact.values()), columns).integrate(mixture)
             values[list(exact)] = np.minimum(joint / mass, 1)
-            errors[list(exact)] = joint / mass * error / mass
+            errors[list(exact)] = (rough + joint / mass * error) / mass
         if others := [place for place in range(len(events)) if place not in exact]:
             asked = tuple(events[place] for place in others)
             replicates = self._within.replicates(formulas.positions(formulas.Every(asked)))
@@ -69,7 +70,9 @@ class View:
         return values, errors
 
     def box_probabilities(self, boxes: Boxes) -> Floats | None:
-        """Each box's probability in one batch, unless the condition is more than a few boxes."""
+        """Each box's probability at once, if that is exact and the condition is a few boxes."""
+        if self.mixture.components.coarser({*boxes.clauses, *formulas.positions(self.condition)}):
+            return None
         if self.condition == formulas.ALWAYS:
             return boxes.integrate(self.mixture)[0]
         if not formulas.is_boxed(self.condition):
@@ -118,7 +121,7 @@ class View:
     def _mass(self) -> tuple[float, float]:
         within, mixture = self._within, self.mixture
         if within.rest == formulas.ALWAYS:
-            return within.mass, 0.0
+            return within.mass, within.error
         if within.boxes.clauses:
             return within.share()
         (mass,), (error,) = Events([self.condition], mixture.columns).integrate(mixture)
@@ -155,14 +158,19 @@ class View:
             value, error = form.constant, 0.0
             for position, coefficient in pairs:
                 means, bound = moments.partial_means(mixture.components, within.boxes, position)
-                value += coefficient * float(means @ mixture.weights) / within.mass
+                value += coefficient * float(means.sum(axis=0) @ mixture.weights) / within.mass
                 error += abs(coefficient) * bound
-            return value, error
+            return value, error + abs(value - form.constant) * within.error / within.mass
         if level is not None and exact and len(pairs) == 1:
             ((position, coefficient),) = pairs
-            value = moments.quantile(mixture, within.boxes, position, np.sign(coefficient), level)
-            return abs(coefficient) * value + form.constant, 0.0
-        gaussian = all(mixture.components.numeric(p).gaussian for p in form.positions)
+            rough = mixture.components.coarser({position, *within.boxes.clauses})
+            value, *other = (
+                abs(coefficient)
+                * moments.quantile(own, within.boxes, position, np.sign(coefficient), level)
+                for own in (mixture, *([replace(mixture, components=rough)] if rough else []))
+            )
+            return value + form.constant, sum(abs(each - value) for each in other)
+        gaussian = mixture.components.gaussian(form.positions)
         if level is not None and gaussian and self.condition == formulas.ALWAYS:
             return _gaussian_quantile(mixture, form, level * within.mass), 0.0
         samples = [form.evaluate(rows) for rows in within.replicates(form.positions)]

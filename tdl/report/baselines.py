@@ -10,7 +10,8 @@ from scipy.special import ndtri
 from tdl.arrays import Floats
 from tdl.fitting.drawing import Counted
 from tdl.model.categorical import Categorical
-from tdl.model.components import Components, Factor, Mixture
+from tdl.model.components import Components, Factor
+from tdl.model.mixture import Mixture
 from tdl.model.numeric import Numeric
 from tdl.model.warp import Warp
 from tdl.plugin.contracts import sample_rows

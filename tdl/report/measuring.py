@@ -8,7 +8,7 @@ from tdl.arrays import Floats
 from tdl.events.functions import Functions
 from tdl.fitting.drawing import Counted
 from tdl.model import qmc
-from tdl.model.components import Mixture
+from tdl.model.mixture import Mixture
 from tdl.table.table import Table
 from tdl.threads import in_parallel
 

@@ -7,13 +7,12 @@ from typing import Any
 from tdl.density import Density
 from tdl.fitting.drawing import Counted, stream
 from tdl.fitting.fit import Fit
-from tdl.fitting.plan import Plan, broad_classes
+from tdl.fitting.plan import Plan
 from tdl.fitting.tuning import Tuning
 from tdl.language.spec import Call
-from tdl.plugin.contracts import DrawnTouchstone
+from tdl.plugin.contracts import DrawnTouchstone, broad_classes
 from tdl.plugin.loading import registry
 from tdl.printing import plain
-from tdl.progress import announce
 from tdl.report.baselines import cheap_baselines
 from tdl.report.facts import describe_facts, effective_sample_size
 from tdl.report.model import describe_columns, describe_model
@@ -56,7 +55,6 @@ def summarise(
     fit: Fit, unasked: Mapping[str, Counted], tuning: Tuning | None, backend: str
 ) -> dict[str, Any]:
     """Every error is that of the mixture as it is saved. The result is strict JSON."""
-    announce("measuring the error")
     plan, solution = fit.plan, fit.solution
     model = describe_model(Density(fit.mixture, fit.about))
     baselines = []

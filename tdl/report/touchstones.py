@@ -10,7 +10,8 @@ from tdl.fitting.drawing import Counted
 from tdl.fitting.fit import Fit
 from tdl.fitting.plan import Plan
 from tdl.fitting.terms import EpsInsensitive
-from tdl.model.components import Components, Mixture
+from tdl.model.components import Components
+from tdl.model.mixture import Mixture
 from tdl.report.baselines import Baseline
 from tdl.report.bound import error_bound, why_no_bound
 from tdl.report.edges import briefly
@@ -60,7 +61,7 @@ class Examiner:
         return {
             **entry,
             **self._details(judged, epsilon),
-            "paper": paper_bounds(self.fit, train, epsilon),
+            "paper": paper_bounds(self.fit, train, epsilon, self.candidates),
             "reasons": reasons,
         }
 

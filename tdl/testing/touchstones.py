@@ -112,7 +112,7 @@ def _components(table: Table, bandwidth: float = 0.5) -> Components:
 
 def _sampled(components: Components, named: np.ndarray) -> Floats:
     positions = range(len(components.columns))
-    return components.rows(named, qmc.uniforms(len(positions), len(named), 0), positions)
+    return components.rows(named, qmc.uniforms(len(named), 0), positions)
 
 
 def _probes(table: Table) -> Floats:

@@ -6,9 +6,9 @@ from scipy.special import log_ndtr, logsumexp, ndtr, ndtri
 from scipy.stats import norm
 
 from strategies import KINDS, NUMERIC, density, draw_rows, mixture, values_at
-from tdl.events import moments
-from tdl.model import normal
-from tdl.model.components import Components, Mixture
+from tdl.model import normal, partial_means
+from tdl.model.components import Components
+from tdl.model.mixture import Mixture
 from tdl.schema.columns import Column
 
 NODES = ndtri((np.arange(40_000) + 0.5) / 40_000)
@@ -70,7 +70,7 @@ def test_means_match_quadrature(kind):
 @pytest.mark.parametrize("kind", ["integer", "tenths", "shifted steps"])
 def test_a_mean_over_too_many_steps_is_within_its_error(kind, monkeypatch):
     exact = density(mixture(kind)).ask("mean(x0)")
-    monkeypatch.setattr(moments, "_MOST_STEPS", 2)
+    monkeypatch.setattr(partial_means, "_MOST_STEPS", 2)
     (answer,) = density(mixture(kind)).answers("mean(x0)")
     assert answer.method == "numerical"
     assert abs(answer.value - exact) <= answer.error

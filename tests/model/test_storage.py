@@ -90,7 +90,7 @@ def test_foreign_absent_and_newer_files_are_named(tmp_path):
     path = tmp_path / "m.tdlm"
     with pytest.raises(tdl.ModelFileError, match="cannot read"):
         tdl.load(path)
-    for content, cause in [(b"a,b\n1,2\n", "not a tdl model"), (b"TDLM\2" + SAVED[5:], "format 2")]:
+    for content, cause in [(b"a,b\n1,2\n", "not a tdl model"), (b"TDLM\3" + SAVED[5:], "format 3")]:
         path.write_bytes(content)
         with pytest.raises(tdl.ModelFileError, match=cause):
             tdl.load(path)

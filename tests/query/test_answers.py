@@ -9,7 +9,8 @@ from scipy.stats import norm
 import tdl
 from strategies import NUMERIC, POPULATION, agree, density, draw_rows, events, mixture, mixtures
 from tdl.model import qmc
-from tdl.model.components import Components, Mixture
+from tdl.model.components import Components
+from tdl.model.mixture import Mixture
 from tdl.schema.columns import Column
 
 

@@ -10,7 +10,8 @@ from tdl.density import Density, from_bytes
 from tdl.format.about import About
 from tdl.model.categorical import Categorical
 from tdl.model.clauses import Choices, intersected
-from tdl.model.components import Components, Mixture
+from tdl.model.components import Components
+from tdl.model.mixture import Mixture
 from tdl.schema import kinds
 from tdl.schema.columns import Column
 from tdl.table import loading, profiling, survey

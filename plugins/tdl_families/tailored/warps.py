@@ -6,16 +6,14 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from tdl.arrays import Bools, Floats
-from tdl.format.header import SCORE_UNITS
-from tdl.model.warp import Warp
-from tdl.table.scales import location_and_scale
-from tdl.table.table import Table
-from tdl.tailoring.staircase import staircase
+from tdl.api import Bools, Floats, Table, Warp, location_and_scale
+from tdl_families.tailored.empirical_cdf import empirical_cdf
 
 # Scores of a half-Gaussian, and of a uniform, are stretched to a spread of about 1.
 _HALF, _FLAT = 1.6, 3.5
 _POLISHES = 3
+# Scores that are whole in such a unit are short to save.
+_SCORE_UNITS = 4096
 # A bound so many ranges beyond the rows shapes nothing, and is put where no mass reaches.
 _REMOTE, _UNREACHED = 3, np.array([12.0, 24.0, 25.0])
 
@@ -27,9 +25,9 @@ class WarpFitter:
         self._declared = table.columns[position]
         table = _without_remote_bounds(table, position)
         self._table, self._position, self._column = table, position, table.columns[position]
-        self._points = staircase(table, position)
+        self._points = empirical_cdf(table, position)
         # Scores need be no finer than a small part of the sampling noise.
-        self._units = min(SCORE_UNITS, 2 ** math.ceil(5 + math.log2(table.rows) / 2))
+        self._units = min(_SCORE_UNITS, 2 ** math.ceil(5 + math.log2(table.observations) / 2))
 
     @property
     def noise(self) -> float:
@@ -37,7 +35,7 @@ class WarpFitter:
 
         It is lower the more the values repeat, since steps between those are seldom noise.
         """
-        return float(0.15 / self._table.rows * 0.03**self._points.tied)
+        return float(0.15 / self._table.observations * 0.03**self._points.tied)
 
     @property
     def light(self) -> bool:

@@ -5,15 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tdl.arrays import Bools, Floats
-from tdl.table.spikes import spiking_steps
-from tdl.table.table import Table
+from tdl.api import Bools, Floats, Table, spiking_steps
 
 _LEVELS = 2500
 
 
 @dataclass(frozen=True, eq=False)
-class Staircase:
+class EmpiricalCdf:
     """`values` are in steps on a stepped column, and an atom has two points, under and over it.
 
     `weights` are the shares of the rows whose ranges end at each point. The `fixed` points are
@@ -30,7 +28,7 @@ class Staircase:
     tied: float
 
 
-def staircase(table: Table, position: int) -> Staircase:
+def empirical_cdf(table: Table, position: int) -> EmpiricalCdf:
     column, cells = table.columns[position], table.values[:, position]
     present = ~np.isnan(cells)
     cells, weights = cells[present], table.shares[present]
@@ -76,7 +74,7 @@ def staircase(table: Table, position: int) -> Staircase:
     kept = fixed | spikes | np.r_[moves, True] | np.r_[True, moves]
     weights = np.add.reduceat(weights, np.flatnonzero(kept))
     ends = (mirrored[0], mirrored[1])
-    return Staircase(
+    return EmpiricalCdf(
         values[kept],
         shares[kept],
         weights,

@@ -9,7 +9,7 @@ from sklearn.mixture import GaussianMixture
 
 import tdl
 from tdl.table.loading import load_table
-from tdl.tailoring.warps import WarpFitter
+from tdl_families.tailored.warps import WarpFitter
 
 
 def solve(text, data):

@@ -1,0 +1,183 @@
+"""The whole of the fit: rules, warps, a structure, growth by EM, and the descent."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from tdl.api import Basis, Floats, Table, Task, log, sample_rows, serial_blas, step
+from tdl_families.tailored import search
+from tdl_families.tailored.budget import Budget
+from tdl_families.tailored.descent import descend, objective_value
+from tdl_families.tailored.frame import Frame
+from tdl_families.tailored.likelihood import Rows
+from tdl_families.tailored.objective import Objective
+from tdl_families.tailored.rounding import Grids, mixture_of
+from tdl_families.tailored.rules import enumerated, find_rules
+from tdl_families.tailored.settings import USUAL_SIZE, Settings
+from tdl_families.tailored.structure import dependence
+from tdl_families.tailored.tree import Structure, Tree
+from tdl_families.tailored.warps import WarpFitter
+
+# Fewer rows than this cannot spare any to hold out.
+_LEAST_HELD = 200
+# A little room is left in the descent, so that nothing need be dropped once it has settled.
+_SPARE = 0.006
+
+
+@dataclass(frozen=True, eq=False)
+class TailoredBasis(Basis):
+    """The weights see the likelihood of at most `rows` rows."""
+
+    rows: int = 0
+
+    def likelihood(self, table: Table, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        return super().likelihood(table.take(sample_rows(table, self.rows, rng)), rng)
+
+
+def settings_for(task: Task, size: int | None, min_rows: int) -> Settings:
+    """A model that is to generalise pays a price for its bytes. One with a `size` spends them."""
+    settings = Settings(min_rows=min_rows)
+    if not task.goals:
+        price = 0.15 if len(task.table.values) >= _LEAST_HELD else 1.0
+        settings = replace(
+            settings,
+            narrowing=1.0,
+            narrowest=0.005,
+            fallback_rows=0.5,
+            least_price=price,
+            split_steps=20,
+        )
+    elif size is None:
+        settings = replace(settings, least_price=0.3)
+    return settings
+
+
+def fit(
+    task: Task,
+    settings: Settings,
+    components: int | None,
+    size: int | None,
+    ignored: Collection[str] | None,
+) -> Basis:
+    """With `ignored` None, no rule is sought."""
+    budget, rng = Budget(task, settings, size or USUAL_SIZE, size is not None), task.rng
+    with serial_blas():
+        frame = frame_of(budget, ignored)
+        rows, objective = Rows(frame, task.table, settings, rng), Objective.of(task, settings)
+        with step("growing the tree"):
+            tree = (
+                _flat(frame, rows, components)
+                if components
+                else _grown(frame, rows, budget, objective)
+            )
+        resize = partial(budget.resized, rows=rows, least=components or 1, spare=_SPARE)
+        if objective.goals:
+            with step("tailoring"):
+                gradients = list(objective.gradients(tree, rng))
+                tree, grids = descend(
+                    tree, gradients, rows, objective.nll, _steps(tree, settings), resize
+                )
+        else:
+            tree, grids = resize(tree)
+        tree, grids = budget.trimmed(tree, rows, components or 1, budget.size, grids)
+    return _basis(task, tree, grids, settings, size)
+
+
+def frame_of(budget: Budget, ignored: Collection[str] | None) -> Frame:
+    """The rules and the warps."""
+    table, settings = budget.task.table, budget.settings
+
+    def tolerance(warp: WarpFitter) -> float:
+        close = settings.range_tolerance * len(table.columns) / min(table.observations, 100_000)
+        return close if budget.task.goals and budget.firm else warp.noise
+
+    with step("finding rules"):
+        sought = ignored is not None and not table.domain
+        rules = (
+            find_rules(table, ignored or (), settings.lookup_share * budget.size) if sought else ()
+        )
+    with step("fitting warps"):
+        return budget.frame((*rules, *enumerated(table, rules)), tolerance)
+
+
+def _flat(frame: Frame, rows: Rows, components: int) -> Tree:
+    single = search.started(Tree.single(frame, Structure((tuple(frame.latent),), (-1,))), rows)
+    return search.finished(search.exactly(single, rows, components), rows)
+
+
+def _grown(frame: Frame, rows: Rows, budget: Budget, objective: Objective) -> Tree:
+    """The structure that is best at a part of the size, grown on to all of it."""
+    table, settings, rng = budget.task.table, rows.settings, rows.rng
+    room = float(max(budget.size - budget.fixed(frame), 1))
+    if settings.min_rows > 1 and objective.goals:
+        room = min(room, max(settings.bytes_per_row / settings.min_rows * table.observations, 400))
+    seen, held = rows, None
+    if not objective.goals and len(rows) >= _LEAST_HELD:
+        seen, others = rows.parted(settings.held_share)
+        held = partial(others.log_likelihood, batch=others.batch(20_000))
+    growers = [
+        search.Grower(
+            search.started(Tree.single(frame, shape), seen),
+            seen,
+            budget,
+            settings.most_states,
+            held,
+        )
+        for shape in search.structures(frame, dependence(frame, table, rng))
+    ]
+
+    def loss(grower: search.Grower) -> float:
+        with step(f"racing a structure of {len(grower.tree.states)} nodes"):
+            grower.grow(min(settings.race_share * room, settings.race_bytes), 1)
+            value = -grower.score if held else _trial(grower.best, rows, objective)
+            log(f"its objective is {value:.5g}")
+        return value
+
+    winner = min(growers, key=loss) if len(growers) > 1 else growers[0]
+    winner.grow(room, settings.full_rounds)
+    return search.finished(winner.best, rows)
+
+
+def _trial(tree: Tree, rows: Rows, objective: Objective) -> float:
+    """The objective after a short descent, by the gradients that are exact."""
+    gradients = list(objective.exact().gradients(tree, rows.rng))
+    if gradients:
+        tree = descend(tree, gradients, rows, objective.nll, rows.settings.race_steps)[0]
+    return objective_value(tree, gradients) - objective.nll * rows.log_likelihood(tree, rows.probe)
+
+
+def _steps(tree: Tree, settings: Settings) -> int:
+    most = settings.flat_steps if len(tree.states) == 1 else settings.tree_steps
+    return int(min(most, settings.least_steps + 4 * sum(tree.states)))
+
+
+def _basis(task: Task, tree: Tree, grids: Grids, settings: Settings, size: int | None) -> Basis:
+    mixture, rows = mixture_of(tree, grids), 2000 if task.goals else 20_000
+    start = np.maximum(mixture.weights, 1e-12)
+    start /= start.sum()
+    notes = [
+        f"every row keeps the rule {text}" for rule in tree.frame.rules for text in rule.texts()
+    ]
+    notes.append("the weights are optimal for these components, whose places are a local optimum")
+    floor, cap = 0.0 if task.constrained else settings.least_weight, None
+    if floor:
+        cap = start * (settings.most_weight - floor) / (1 - floor)
+        notes.append(
+            f"each weight stays within {floor} to {settings.most_weight} times the fit's own"
+        )
+    if "nll" in task.terms and task.table.rows > rows:
+        notes.append(f"the weights' nll is over {rows:,} of the {task.table.rows:,} rows")
+    return TailoredBasis(
+        mixture.components,
+        start,
+        cap=cap,
+        floor=floor,
+        quantizer=grids.quantizer,
+        size=size,
+        warm=True,
+        holds_rows=settings.min_rows == 1,
+        notes=tuple(notes),
+        rows=rows,
+    )

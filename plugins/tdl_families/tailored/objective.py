@@ -1,0 +1,80 @@
+"""A spec's goals, and the floor under them, as gradients on one tree."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tdl.api import Boxes, CrossTabs, Floats, Goal, Halfspaces, Task, location_and_scale
+from tdl_families.tailored.cross_tabs import CrossTabGradient
+from tdl_families.tailored.gradients import BoxGradient, Gradient, ScoreGradient
+from tdl_families.tailored.halfspaces import HalfspaceGradient
+from tdl_families.tailored.settings import Settings
+from tdl_families.tailored.tree import Tree
+
+# An error of this many of a function's deviations sets the objective's scale.
+_TYPICAL = 0.002
+# The function values that a step of `ScoreGradient` may cost, and the steps that it remembers.
+_SCORED, _REMEMBERED = 1_000_000, 40
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """The `goals` each hold one kind of function, with a scale that sums over them."""
+
+    goals: Sequence[Goal]
+    nll: float
+    settings: Settings
+
+    @staticmethod
+    def of(task: Task, settings: Settings) -> "Objective":
+        """Whatever the spec asks, no label, gap or rare group may be given up for nothing."""
+        table, goals = task.table, list(task.goals)
+        if not goals:
+            return Objective((), task.terms.get("nll", 1.0), settings)
+        losses = [goal for goal in goals if not goal.epsilon] or goals
+        scale = sum(_magnitude(goal, task) for goal in losses)
+        if not any(isinstance(goal.functions, CrossTabs) for goal in goals):
+            scales = {
+                position: location_and_scale(table, position) if column.numeric else None
+                for position, column in enumerate(table.columns)
+            }
+            given = table.columns, table.values, table.shares, table.observations, scales
+            tabs = CrossTabs.of(*given)
+            targets = tabs.totals(table.values, table.shares)
+            goals.append(Goal.deviance(tabs, targets, table, settings.floor_deviance * scale))
+        parts = [
+            replace(part := goal.take(functions, places), scale=part.scale / len(goal.targets))
+            for goal in goals
+            for functions, places in goal.functions.parts()
+        ]
+        return Objective(parts, max(task.terms.get("nll", 0), settings.floor_nll * scale), settings)
+
+    def exact(self) -> "Objective":
+        """Only the goals whose values and gradients are exact."""
+        kept = [goal for goal in self.goals if isinstance(goal.functions, Boxes | CrossTabs)]
+        return replace(self, goals=kept)
+
+    def gradients(self, tree: Tree, rng: np.random.Generator) -> Iterator[Gradient]:
+        """Boxes, and halfspaces, share a batch among themselves by their numbers."""
+        tables: dict[int, Floats] = {}
+        for goal in self.goals:
+            functions = goal.functions
+            alike = sum(len(g.targets) for g in self.goals if type(g.functions) is type(functions))
+            batch = max(self.settings.batch * len(functions) / alike, 16)
+            if isinstance(functions, Boxes):
+                yield BoxGradient(tree.frame, goal, functions, batch, rng)
+            elif isinstance(functions, Halfspaces):
+                yield HalfspaceGradient(tree.frame, goal, functions, tables, batch, rng)
+            elif isinstance(functions, CrossTabs):
+                yield CrossTabGradient(tree, goal, functions, self.settings.emphasis, rng)
+            else:
+                rows = int(np.clip(_SCORED / len(functions), 256, 4096))
+                yield ScoreGradient(goal, rows, _REMEMBERED, rng)
+
+
+def _magnitude(goal: Goal, task: Task) -> float:
+    """About the goal's value when each function is off by a typical error."""
+    variances = goal.functions.variances(task.table.values, task.table.shares, goal.targets)
+    errors = _TYPICAL * np.sqrt(variances) + 1e-9
+    return float(np.mean(replace(goal, epsilon=0.0).losses(goal.targets + errors)))

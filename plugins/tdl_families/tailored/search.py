@@ -1,0 +1,100 @@
+"""Choosing a structure by a race, and growing the winner for as long as that helps."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tdl.api import Floats, announce, log
+from tdl_families.tailored import growth
+from tdl_families.tailored.budget import Budget
+from tdl_families.tailored.frame import Frame
+from tdl_families.tailored.likelihood import Rows, improved
+from tdl_families.tailored.structure import clustered, structure_of
+from tdl_families.tailored.tree import Structure, Tree
+
+_MOST_ROUNDS = 24
+# A round that adds less than this share to the bytes has found little.
+_STALLED = 0.04
+
+
+def structures(frame: Frame, information: Floats) -> Iterator[Structure]:
+    """One node for all the columns, a few nodes, and a node for each column."""
+    columns = len(frame.latent)
+    few = round(1.2 * math.sqrt(columns))
+    for nodes in (1, *([few] if columns > 5 else []), *([columns] if columns > 3 else [])):
+        yield structure_of(list(frame.latent), information, clustered(information, nodes))
+
+
+@dataclass
+class Grower:
+    """One tree's growth, which can be taken up again with more room.
+
+    With `held`, which scores a tree on rows that it has not seen, `best` is the tree that scored
+    highest. Otherwise it is the last.
+    """
+
+    tree: Tree
+    rows: Rows
+    budget: Budget
+    most: int
+    held: Callable[[Tree], float] | None = None
+    best: Tree = field(init=False)
+    score: float = -math.inf
+    _ratio: float = 1.0
+    _idle: int = 0
+    _cramped: bool = False
+
+    def __post_init__(self) -> None:
+        self.best = self.tree
+        self.score = self.held(self.tree) if self.held else self.score
+
+    def grow(self, room: float, full_rounds: int) -> None:
+        """Until the parameters have filled `room` bytes for some rounds, or more do not help."""
+        settings, fixed = self.rows.settings, self.budget.fixed(self.tree.frame)
+        self._idle = min(self._idle, 1) if self._cramped else self._idle
+        for _ in range(_MOST_ROUNDS):
+            before = growth.estimated_bytes(self.tree) * self._ratio
+            if full_rounds <= 0 or self._idle >= settings.held_rounds + (max(self.tree.states) < 8):
+                break
+            step = max(settings.closing * (room - before), 0.2 * room)
+            size = min(room, max(settings.growth * before, before + 400), before + step)
+            announce("growing", min(before / room, 1))
+            states = sum(self.tree.states)
+            self.tree, price = growth.grown_once(
+                self.tree, self.rows, size / self._ratio, self.most
+            )
+            estimate, used = growth.estimated_bytes(self.tree), self.budget.used(self.tree)
+            self._ratio = (max(used - fixed, 0) + 100) / (estimate + 100)
+            self._cramped = price > settings.least_price
+            full_rounds -= size == room and self._cramped
+            self._judge(self._cramped or sum(self.tree.states) > (1 + _STALLED) * states)
+            log(f"{sum(self.tree.states):,} states in {used:,} bytes, at {price:.2g} nats a byte")
+
+    def _judge(self, grew: bool) -> None:
+        if self.held is None:
+            self.best, self._idle = self.tree, 0 if grew else self._idle + 1
+        elif (score := self.held(self.tree)) > self.score:
+            self.best, self.score, self._idle = self.tree, score, 0 if grew else self._idle + 1
+        else:
+            self._idle += 1
+
+
+def started(tree: Tree, rows: Rows) -> Tree:
+    """A tree of single states, fitted to the rows."""
+    return improved(tree, rows, np.full(3, 2e4), np.full(3, 1e-3))
+
+
+def finished(tree: Tree, rows: Rows) -> Tree:
+    """After a last few steps of EM on large batches."""
+    settings = rows.settings
+    sizes, patience = np.full((2, settings.last_steps), [[settings.last_rows], [1.0]])
+    return improved(tree, rows, sizes, patience, math.sqrt(settings.narrowing))
+
+
+def exactly(tree: Tree, rows: Rows, count: int) -> Tree:
+    """A flat mixture of `count` components, by splits that are all kept."""
+    while len(tree.weights) < count:
+        tree = growth.refined(growth.split(tree, rows, count, 0)[0], rows)
+    return tree

@@ -1,0 +1,106 @@
+"""The numbers that decide a fit's accuracy and its time, each with its reason."""
+
+from dataclasses import dataclass
+
+# Without a `size`, a model stops growing here: it is a summary, and the time goes with the bytes.
+USUAL_SIZE = 65_536
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The defaults were chosen on the tuning tables that docs/benchmarks.md names."""
+
+    # The family's option. Each observation allows `bytes_per_row` / min_rows bytes of parameters.
+    # With more than about a number for each row, a model begins to tell its rows from others.
+    min_rows: int = 5
+    bytes_per_row: float = 5.0
+
+    # The shares of the bytes that lookups and warps may take, which leaves most to the tree.
+    lookup_share: float = 0.2
+    warp_share: float = 0.4
+    # The squared error that is worth a knot, for each column, times the rows: ranges feel a
+    # column's detail down to its sampling noise.
+    range_tolerance: float = 3e-6
+
+    # Imaginary rows that each state draws from a table's background, and has at its column's
+    # typical width. They keep a state of few rows from closing in on them.
+    fallback_rows: float = 0.05
+    width_rows: float = 1.0
+    # The least width, in scores. Likelihood would spend states on detail that no range sees.
+    narrowest: float = 0.01
+
+    # A split's halves start this many widths from its centre, and their masses differ by this
+    # many nats. Less leaves EM at the saddle for longer.
+    parting: float = 0.7
+    nudge: float = 0.7
+    # EM's steps after a split and after the merges, and its batches' rows: at least so many, and
+    # so many for each state. An estimate that expects `patience` of a batch's rows moves halfway.
+    split_steps: int = 12
+    merge_steps: int = 2
+    least_batch: int = 2048
+    batch_per_state: float = 5.0
+    patience: float = 2.0
+    # Widths are multiplied by this before each step of EM, so that states overlap less and the
+    # descent has finer parts to work with.
+    narrowing: float = 0.8
+
+    # What an entry is worth: its rows, times at most this many nats, less a discount for the other
+    # entries that would take those rows (in a column's table, and in a link). One that holds all
+    # of a rare label's rows gets the bonus.
+    most_lift: float = 3.0
+    entry_discount: tuple[float, float] = (0.5, 0.3)
+    rare_bonus: float = 3.0
+    # The least prices, in nats a byte, of a split and of an entry.
+    least_price: float = 0.0
+    least_entry: float = 0.2
+    # A round multiplies the bytes by at most `growth`, and takes at most this share of those that
+    # are left, so that later splits can compete for them. Rounds at the full size trade them.
+    growth: float = 2.5
+    closing: float = 0.5
+    full_rounds: int = 3
+    most_states: int = 4096
+    # Structures race until they have this share of the bytes, or this many.
+    race_share: float = 0.3
+    race_bytes: int = 12_000
+    race_steps: int = 60
+    # The share of the rows that is held out to stop a fit by likelihood, and the rounds that may
+    # fail to improve it.
+    held_share: float = 0.15
+    held_rounds: int = 2
+    # The last steps of EM see up to this many rows each, so that rare entries settle.
+    last_steps: int = 3
+    last_rows: int = 60_000
+
+    # Parameters are rounded as if there were this many rows for each byte. Spare bytes go on finer
+    # rounding, until its noise is that of `finest` times the table's rows.
+    rounding_rows: float = 12.0
+    finest: float = 30.0
+
+    # The descent's steps, and the functions that each sees. A tree's steps cost more, so it has
+    # fewer. The rate falls to zero in a straight line; Adam's two means span so many steps.
+    flat_steps: int = 1600
+    tree_steps: int = 600
+    least_steps: int = 400
+    batch: int = 512
+    rate: float = 0.04
+    mass_rate: float = 1.0
+    momentum: float = 10.0
+    memory: float = 100.0
+    # The shares of the descent at which parameters are rounded, and approximations corrected.
+    rounding: tuple[float, ...] = (0.7, 0.8, 0.87, 0.92)
+    refreshes: tuple[float, ...] = (0.0, 0.3, 0.65, 0.87)
+    # EM's statistics take in a batch of so many rows every so many steps.
+    steps_per_batch: int = 32
+    descent_rows: int = 1024
+    descent_patience: float = 20.0
+    # A column's own cells weigh this much more than a cell of a pair.
+    emphasis: float = 10.0
+
+    # The floor under any objective: likelihood, and the deviance of cross-tabs if the spec has
+    # none, each as a multiple of what the objective would be at errors of 0.002 deviations.
+    floor_nll: float = 0.05
+    floor_deviance: float = 1000.0
+    # The solver keeps each weight between these multiples of the descent's, which saw many more
+    # functions than it does.
+    least_weight: float = 0.9
+    most_weight: float = 1.05

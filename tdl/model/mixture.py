@@ -1,0 +1,122 @@
+"""A whole distribution: components and their weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tdl.arrays import Floats
+from tdl.model import tree
+from tdl.model.clauses import Clauses
+from tdl.model.components import Components, no_factor
+from tdl.model.numeric import Numeric
+from tdl.model.quantizer import Quantizer
+from tdl.model.rules import Lookup, Rule
+from tdl.model.tree import Node
+from tdl.schema.columns import Column
+from tdl.threads import in_parallel
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """Components with weights that add to 1. With a `quantizer`, its parameters lie on its grids.
+
+    Example:
+        >>> pair = Components.gaussians([Column("x")], np.array([[0.0], [9.0]]), np.ones(1))
+        >>> len(Mixture(pair, np.array([1.0, 0.0])).compact().weights)
+        1
+    """
+
+    components: Components
+    weights: Floats
+    quantizer: Quantizer | None = None
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return self.components.columns
+
+    def shares(self) -> list[Floats]:
+        """The mass of each state of each node."""
+        shares = [self.weights]
+        for node in self.components.nodes[1:]:
+            shares.append(node.table.forward(shares[node.parent]))
+        return shares
+
+    def cross_tab(self, first: int, across: Clauses, second: int, down: Clauses) -> Floats:
+        """The joint masses of two columns' clauses, each numbered from 0: shape (across, down)."""
+        components, shape = self.components, (len(across.box), len(down.box))
+        if components.rule(first) or components.rule(second):
+
+            def line(number: int) -> Floats:
+                one = across.take(np.full(shape[1], number), down.box)
+                return components.masses(shape[1], {first: one, second: down}) @ self.weights
+
+            return np.array(in_parallel(line, range(shape[0])))
+        terms, home = components.terms({first: across}), components.homes[second]
+        joint = tree.outside(components.nodes, terms, self.weights, shape[0], home)
+        return joint @ components.factors[second].probabilities(down).T
+
+    def compact(self) -> "Mixture":
+        """The same distribution as it is saved: quantized, and with no idle components."""
+        quantizer = self.quantizer
+        weights = self.weights if quantizer is None else quantizer.round_weights(self.weights)
+        kept = np.flatnonzero(weights > 0)
+        # Rising weights are short to save, but a link is shorter in the order that it has.
+        if quantizer is not None and len(self.components.nodes) == 1:
+            kept = kept[np.argsort(weights[kept], kind="stable")]
+        weights = weights[kept] / weights[kept].sum()
+        return replace(self, components=self.components.take(kept), weights=weights)
+
+    def companions(self, positions: Sequence[int]) -> list[int]:
+        """The other columns whose factors these ones need, because a rule joins them."""
+        needed = set[int]()
+        for rule in self.components.rules:
+            own = set(rule.positions).intersection(positions)
+            if not isinstance(rule, Lookup) and own.intersection(rule.derived or rule.positions):
+                needed.update(rule.positions)
+        return sorted(needed.difference(positions))
+
+    def marginal(self, positions: Sequence[int]) -> "Mixture":
+        """The distribution of these columns, in this order. They have no other `companions`."""
+        old = self.components
+        places = {position: place for place, position in enumerate(positions)}
+        factors = [old.factors[position] for position in positions]
+        homes = {places[p]: node for p, node in old.homes.items() if p in places}
+        rules: list[Rule] = []
+        for rule in old.rules:
+            kept = [j for j, position in enumerate(rule.positions) if position in places]
+            own = tuple(places[rule.positions[j]] for j in kept)
+            if isinstance(rule, Lookup) and kept:
+                columns = tuple(rule.columns[j] for j in kept)
+                rules.append(lookup := Lookup(own, columns, rule.combinations[:, kept]))
+                factors[own[0]] = replace(old.factors[rule.positions[0]], column=lookup.key)
+                homes[own[0]] = old.homes[rule.positions[0]]
+                for place in own[1:]:
+                    factors[place] = no_factor(old.columns[positions[place]])
+            elif len(kept) == len(rule.positions):
+                rules.append(replace(rule, positions=own))
+        used = sorted({0, *(n for node in homes.values() for n in tree.path(old.nodes, node))})
+        nodes = tuple(
+            replace(
+                old.nodes[number],
+                positions=tuple(sorted(p for p, node in homes.items() if node == number)),
+                parent=used.index(old.nodes[number].parent) if number else -1,
+            )
+            for number in used
+        )
+        return replace(self, components=Components(tuple(factors), nodes, tuple(rules)))
+
+    def at_value(self, position: int, value: float) -> tuple["Mixture", float]:
+        """The mixture given a real column's exact value, and the density of that value."""
+        old = self.components
+        factor = old.numeric(position)
+        likelihood = factor.densities(np.array([value]))[0]
+        factors, nodes = list(old.factors), list[Node](old.nodes)
+        factors[position] = Numeric.constant(factor.column, value, len(factor))
+        for number in reversed(tree.path(nodes, old.homes[position])):
+            link = nodes[number].table
+            nodes[number] = replace(nodes[number], link=link.given(likelihood))
+            likelihood = link.expect(likelihood[None])[0]
+        heights = self.weights * likelihood
+        components = Components(tuple(factors), tuple(nodes), old.rules)
+        return Mixture(components, heights / (heights.sum() or 1.0)), float(heights.sum())
