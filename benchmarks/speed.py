@@ -261,7 +261,7 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--rows", type=int, default=10**8, help="the most rows of `large`")
     options = parser.parse_args()
-    # Compiles the kernels, which later runs load from numba's cache.
+    # Compiles the loops, which later runs load from numba's cache.
     solve("model tailored_mixture(size=1 KB)", tables.clusters(20_000, 3)).report  # noqa: B018
     with tempfile.TemporaryDirectory() as scratch:
         for part in options.parts:

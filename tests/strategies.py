@@ -22,7 +22,7 @@ from tdl.model.warp import Warp
 from tdl.schema.columns import Column
 
 POPULATION = 1000.0
-GRAIN = Quantizer(centre=16, width=3, mass=2, weight=1024)
+QUANTIZER = Quantizer(centre=16, width=3, mass=2, weight=1024)
 _SCORES = [-2.0, -0.75, 0.0, 0.5, 2.0]
 
 
@@ -57,16 +57,16 @@ KINDS = [*NUMERIC, "category", "palette"]
 def factor(kind, name, count, gaps, rng):
     if kind in NUMERIC:
         column, warp = NUMERIC[kind]
-        widths = GRAIN.widths(rng.integers(-6, 1, count))
-        centres = GRAIN.centres(GRAIN.centre_codes(rng.normal(size=count), widths), widths)
-        missing = GRAIN.masses(np.array([[0] * count, rng.integers(0, 8, count)]))[1]
+        widths = QUANTIZER.widths(rng.integers(-6, 1, count))
+        centres = QUANTIZER.centres(QUANTIZER.centre_codes(rng.normal(size=count), widths), widths)
+        missing = QUANTIZER.masses(np.array([[0] * count, rng.integers(0, 8, count)]))[1]
         column = replace(column, name=name, gaps=gaps)
         return Numeric(column, warp, centres, widths, missing if gaps else None)
     column = Column(name, "category", levels=("red", "dark blue", 100, True), gaps=gaps)
     size = count if kind == "category" else 2
     codes = rng.integers(0, 8, (4 + gaps, size))
     index = None if kind == "category" else rng.integers(size, size=count)
-    return Categorical(column, GRAIN.masses(codes - codes.min(axis=0)), index)
+    return Categorical(column, QUANTIZER.masses(codes - codes.min(axis=0)), index)
 
 
 def mixture(*kinds, count=3, gaps=(), seed=0, quantizer=None):
@@ -88,7 +88,7 @@ def mixtures(kinds=KINDS, least=1, most=3):
         count=st.integers(1, 5),
         gaps=st.sets(st.integers(0, most)),
         seed=st.integers(0, 99),
-        quantizer=st.sampled_from([None, GRAIN]),
+        quantizer=st.sampled_from([None, QUANTIZER]),
     )
 
 

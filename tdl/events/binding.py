@@ -49,7 +49,7 @@ MOST_TESTS = 5000
 
 
 @dataclass(frozen=True)
-class Form:
+class LinearForm:
     """coefficients . x + constant, over the columns at `positions`.
 
     If its value is a date or a time, `dated` is a column that can parse and format it.
@@ -134,7 +134,7 @@ class Binder:
                 return self._among(self.position(name.text, name.span), values, negated, span)
         return self._comparison(event)
 
-    def form(self, linear: Linear, minus: Linear | None = None) -> Form:
+    def form(self, linear: Linear, minus: Linear | None = None) -> LinearForm:
         """A linear expression or, for a comparison, the difference of its two sides."""
         sides = [(1, linear), *([(-1, minus)] if minus else [])]
         sums: dict[int, float] = {}
@@ -152,9 +152,9 @@ class Binder:
             constant = _bounded(written + sum(exact(c) * column.offset for c, column in terms))
         quoted = [(sign * c, text) for sign, side in sides for c, text in side.quoted]
         days, dated = _calendar(terms, quoted, (minus or linear).span, compared=minus is not None)
-        return Form(positions, tuple(c for c, _ in terms), constant + days, dated)
+        return LinearForm(positions, tuple(c for c, _ in terms), constant + days, dated)
 
-    def compare(self, form: Form, operator: queries.Operator, value: float = 0.0) -> Formula:
+    def compare(self, form: LinearForm, operator: queries.Operator, value: float = 0.0) -> Formula:
         """The event `form operator value`, which is false where a column is missing."""
         if operator == "!=":
             return formulas.some(self.compare(form, "<", value), self.compare(form, ">", value))

@@ -169,7 +169,7 @@ class Boxes(Functions):
         return united
 
     def runs(self, components: Components) -> list[slice]:
-        """Runs of boxes whose masses stay in the cache. A large batch loads the kernels."""
+        """Runs of boxes whose masses stay in the cache. A large batch loads the compiled loops."""
         states = max(components.states)
         normal.worth_compiling(self.count * states)
         if components.coarser(self.clauses):

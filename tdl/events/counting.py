@@ -5,7 +5,7 @@ import numpy as np
 from tdl.arrays import Floats, Ints
 from tdl.events import bits
 from tdl.jit import compiled, inlined
-from tdl.model.kernels import RUN
+from tdl.model.loops import RUN
 
 BLOCK_ROWS = 64 * bits.WORDS
 # Boxes whose sets of rows are weighed together, so that the weights stay in the cache.

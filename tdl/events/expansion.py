@@ -132,8 +132,8 @@ def _branches(
         branches = [(_levels(some, codes, column), rests[key]) for key, some in alike.items()]
     if column.gaps:
         rest = rests[keys[-1]]
-        twin = next((i for i, (_, other) in enumerate(branches) if other == rest), None)
-        cell = Cell() if twin is None else branches.pop(twin)[0]
+        same = next((i for i, (_, other) in enumerate(branches) if other == rest), None)
+        cell = Cell() if same is None else branches.pop(same)[0]
         branches.append((cell._replace(missing=True), rest))
     return [(cell, rest) for cell, rest in branches if rest != formulas.NEVER], cost
 

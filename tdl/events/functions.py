@@ -162,7 +162,7 @@ class Functions(ABC):
         return self.averages(qmc.replicates(mixture, self.needs(mixture.columns), points))
 
     def averages(self, replicates: Sequence[Floats]) -> tuple[Floats, Floats]:
-        """Each function's mean over independent clouds of rows, and its error."""
+        """Each function's mean over independent samples of rows, and its error."""
         means = in_parallel(lambda rows: self.totals(rows, None) / len(rows), replicates)
         values, errors = qmc.pooled(means)
         # No estimate is finer than a few points, even if every replicate agrees.

@@ -18,7 +18,7 @@ from tdl.table.table import Table
 
 FRESH_COUNT = 2000
 UNASKED_COUNT = 500
-# The default count of a class that has no compiled kernels.
+# The default count of a class that has no compiled loops.
 GENERAL_COUNT, GENERAL_SPARE = 400, 2000
 _COMPILED_COST = 1 / 20
 

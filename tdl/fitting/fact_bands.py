@@ -10,7 +10,7 @@ from tdl.arrays import Floats
 from tdl.convex.problem import Band, Matrix
 from tdl.errors import SpecError
 from tdl.events import formulas, moments
-from tdl.events.binding import Binder, Form
+from tdl.events.binding import Binder, LinearForm
 from tdl.events.expansion import as_boxes, expand
 from tdl.events.formulas import Formula
 from tdl.events.functions import Functions
@@ -29,7 +29,7 @@ _CLEARANCE = 1e-6
 class _Product(Functions):
     """A linear form times an event's indicator."""
 
-    form: Form
+    form: LinearForm
     event: Formula
 
     def __len__(self) -> int:
@@ -70,7 +70,9 @@ class FactBands:
                 message = "this fact's condition has no mass in the sample, so it cannot be met"
                 hint = "on a real column, condition on a range and not on one value"
                 raise SpecError(message, fact.fact.span, hint)
-        self._shares = [i for i, fact in enumerate(known) if not isinstance(fact.subject, Form)]
+        self._shares = [
+            i for i, fact in enumerate(known) if not isinstance(fact.subject, LinearForm)
+        ]
         joint = [
             formulas.every(cast(Formula, known[i].subject), known[i].condition)
             for i in self._shares
@@ -116,7 +118,7 @@ class FactBands:
     ) -> tuple[Matrix, list[int], Floats, Floats]:
         """At least `level` lies at or under the top of the range, and at most that under it."""
         fact, columns = self.known[i], self._basis.components.columns
-        form, binder = cast(Form, fact.subject), Binder(columns)
+        form, binder = cast(LinearForm, fact.subject), Binder(columns)
         top = binder.compare(form, "<=", fact.fact.value + slack)
         bottom = binder.compare(form, "<", fact.fact.value - slack)
         lumpy = any(columns[p].step or columns[p].atoms for p in form.positions)
@@ -159,7 +161,7 @@ class FactBands:
         return [(band, facts) for band, facts in bands if facts]
 
 
-def _centred(fact: Known) -> Form:
+def _centred(fact: Known) -> LinearForm:
     """The fact's linear form less its stated mean."""
-    form = cast(Form, fact.subject)
-    return Form(form.positions, form.coefficients, form.constant - fact.fact.value)
+    form = cast(LinearForm, fact.subject)
+    return LinearForm(form.positions, form.coefficients, form.constant - fact.fact.value)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tdl.errors import InfeasibleError, SpecError
 from tdl.events import formulas
-from tdl.events.binding import Binder, Form
+from tdl.events.binding import Binder, LinearForm
 from tdl.events.formulas import Formula, Gap
 from tdl.fitting.fact_files import read_facts
 from tdl.io.table_file import TableFile
@@ -29,7 +29,7 @@ class Known:
     """A fact on the table's columns. `unit` is the population, a standard deviation, or 1."""
 
     fact: Fact
-    subject: Formula | Form
+    subject: Formula | LinearForm
     condition: Formula
     unit: float
 
@@ -38,11 +38,11 @@ class Known:
         """Whether it says that an event almost never, or almost always, happens."""
         share = self.fact.value / self.unit
         near = min(share, 1 - share) + self.tolerance() / self.unit < 1e-3
-        return near and not isinstance(self.subject, Form)
+        return near and not isinstance(self.subject, LinearForm)
 
     def shown(self, value: float) -> float | str:
         """A value of the fact's query, which for dates is in ISO 8601."""
-        dated = self.subject.dated if isinstance(self.subject, Form) else None
+        dated = self.subject.dated if isinstance(self.subject, LinearForm) else None
         return dated.format(value) if dated and np.isfinite(value) else value
 
     def tolerance(self, widening: float = 0.0) -> float:
@@ -71,7 +71,7 @@ def read_known(spec: Spec, table: Table) -> tuple[Known, ...]:
     return (*check_each(bound, inline), *check_each(bound, rows))
 
 
-def _in_days(fact: Fact, subject: Form) -> Fact:
+def _in_days(fact: Fact, subject: LinearForm) -> Fact:
     """The fact with its date, which it must have just if it is about dates, as a number."""
     if subject.dated and fact.date is not None:
         try:
@@ -87,7 +87,7 @@ def _in_days(fact: Fact, subject: Form) -> Fact:
 def _bind(fact: Fact, binder: Binder, table: Table, population: float | None) -> Known:
     query, columns = fact.query, table.columns
     condition = binder.event(query.condition) if query.condition else formulas.ALWAYS
-    subject: Formula | Form
+    subject: Formula | LinearForm
     if isinstance(query.subject, Linear):
         subject = binder.form(query.subject)
         fact = _in_days(fact, subject)

@@ -109,7 +109,7 @@ def _read(source: Unpacker) -> tuple[Mixture, About]:
 def _quantizer(saved: Sequence[float] | None) -> Quantizer | None:
     if saved is None:
         return None
-    require(all(0 < number < math.inf for number in saved), "its grain is not positive")
+    require(all(0 < number < math.inf for number in saved), "its quantizer is not positive")
     centre, width, mass, weight = saved
     return Quantizer(centre, width, mass, int(weight))
 

@@ -10,7 +10,7 @@ import numpy as np
 from tdl.arrays import Floats
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
-_KERNELS = "tdl.model.kernels"
+_LOOPS = "tdl.model.loops"
 # No standardised distance is taken as more than this, so that its square is finite.
 _FARTHEST = 1e150
 
@@ -29,17 +29,17 @@ TAIL_TABLE = np.column_stack(
 def worth_compiling(entries: float) -> bool:
     """Whether a job of this many matrix entries repays the half second that numba takes to load.
 
-    If it does, the kernels are loaded, and from then on much smaller jobs use them too.
+    If it does, the compiled loops are loaded, and from then on much smaller jobs use them too.
     """
     if entries > 2e6:
-        import_module(_KERNELS)
-    return entries > 2e4 and _KERNELS in sys.modules
+        import_module(_LOOPS)
+    return entries > 2e4 and _LOOPS in sys.modules
 
 
 def taylor_step(z: Any) -> tuple[Any, Any]:
     """The node of `TAIL_TABLE` nearest |z|, and s in P(Z > |z|) = its tail - s * its density.
 
-    It serves arrays here and single numbers in the kernels, which so agree to the last bit.
+    It serves arrays here and single numbers in `loops`, which so agree to the last bit.
     """
     z = np.fmin(np.abs(z), _REACH)
     node = np.int32(z * _NODES_PER_UNIT + 0.5)
@@ -71,10 +71,10 @@ def quantile(shares: Floats) -> Floats:
 def mass(low: Floats, high: Floats, centres: Floats, widths: Floats) -> Floats:
     """P(low < z <= high), with full relative precision in both tails."""
     if worth_compiling(len(low) * len(centres)):
-        from tdl.model import kernels
+        from tdl.model import loops
 
         out = np.empty((len(low), len(centres)))
-        kernels.mass(low, high, centres, 1 / widths, TAIL_TABLE, out)
+        loops.mass(low, high, centres, 1 / widths, TAIL_TABLE, out)
         return out
     start, end = ((edges[:, None] - centres) * (1 / widths) for edges in (low, high))
     first, second = _tail(start), _tail(end)
@@ -98,10 +98,10 @@ def log_mass(low: Floats, high: Floats, centres: Floats, widths: Floats) -> Floa
 
 def density(points: Floats, centres: Floats, widths: Floats) -> Floats:
     if worth_compiling(len(points) * len(centres)):
-        from tdl.model import kernels
+        from tdl.model import loops
 
         out = np.empty((len(points), len(centres)))
-        kernels.density(points, centres, 1 / widths, out)
+        loops.density(points, centres, 1 / widths, out)
         return out
     return np.asarray(np.exp(log_density(points, centres, widths)))
 

@@ -70,7 +70,7 @@ def _by_products(mixture: Mixture, values: Floats) -> Floats:
 
     A cell without mass of its own enters as a score. Any other is looked up in a table.
     """
-    from tdl.model import kernels
+    from tdl.model import loops
 
     size, count = len(values), len(mixture.weights)
     heights, slopes = np.log(mixture.weights), np.ones(size)
@@ -94,7 +94,7 @@ def _by_products(mixture: Mixture, values: Floats) -> Floats:
         return np.concatenate([_by_products(mixture, half) for half in np.array_split(values, 2)])
     table, lines = _table(lookups, count, size)
     images = [[image for image in factor.images if image != (1, 0)] for factor in reals]
-    gaussians = kernels.Gaussians(
+    gaussians = loops.Gaussians(
         offsets=heights.max() - heights,
         centres=np.array([factor.centres for factor in reals]).reshape(-1, count),
         sharpness=math.sqrt(0.5) / np.array([factor.widths for factor in reals]).reshape(-1, count),
@@ -110,9 +110,9 @@ def _by_products(mixture: Mixture, values: Floats) -> Floats:
         rows, total = order[part], np.zeros(part.stop - part.start)
         points = np.array([own[rows] for own in scores]).reshape(-1, len(rows))
         if lookups:
-            kernels.tabled_sums(gaussians, points, lines.take(rows, axis=1), table, total)
+            loops.tabled_sums(gaussians, points, lines.take(rows, axis=1), table, total)
         else:
-            kernels.gaussian_sums(gaussians, points, total)
+            loops.gaussian_sums(gaussians, points, total)
         sums[rows] = total
 
     in_parallel(add, blocks(size, min(4096, -(-size // (2 * cores())))))

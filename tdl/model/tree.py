@@ -50,9 +50,9 @@ def product(terms: Sequence[Term], box: Ints, states: int) -> Floats:
     for term in terms:
         lines = np.searchsorted(box, term.box)
         if normal.worth_compiling(term.values.size):
-            from tdl.model import kernels
+            from tdl.model import loops
 
-            kernels.scale_lines(matrix, lines, np.ascontiguousarray(term.values))
+            loops.scale_lines(matrix, lines, np.ascontiguousarray(term.values))
         else:
             matrix[lines] *= term.values
     return matrix

@@ -124,11 +124,11 @@ def along(knots: Floats, heights: Floats, points: Floats) -> tuple[Floats, Float
     run = np.diff(knots)
     slopes = np.diff(heights) / np.where(run > 0, run, np.inf)
     if normal.worth_compiling(min(4 * points.size, 1e6)):
-        from tdl.model import kernels
+        from tdl.model import loops
 
         out = np.empty((2, *points.shape))
         flat = np.require(points, float, ["C", "W"]).ravel()
-        kernels.along(knots, heights, slopes, flat, out.reshape(2, -1))
+        loops.along(knots, heights, slopes, flat, out.reshape(2, -1))
         return out[0], out[1]
     piece = np.searchsorted(knots[1:-1], points, "right")
     return heights[piece] + (points - knots[piece]) * slopes[piece], slopes[piece]

@@ -152,7 +152,7 @@ def _span(values: Floats) -> tuple[float, float]:
 
 
 def joint_masses(view: View, first: Cells, second: Cells) -> Floats:
-    """Shape (first's cells, second's cells): exact, or under a condition counted on a cloud."""
+    """Shape (first's cells, second's cells): exact, or under a condition counted on a sample."""
     masses = np.zeros((len(first), len(second)))
     if view.condition == formulas.ALWAYS:
         return view.mixture.cross_tab(
@@ -161,8 +161,8 @@ def joint_masses(view: View, first: Cells, second: Cells) -> Floats:
     from scipy.ndimage import gaussian_filter
 
     within = Conditioned(view.mixture, view.condition)
-    cloud = np.concatenate(within.replicates([first.position, second.position]))
-    across, up = first.index(cloud), second.index(cloud)
+    sample = np.concatenate(within.replicates([first.position, second.position]))
+    across, up = first.index(sample), second.index(sample)
     inside = (across >= 0) & (up >= 0)
-    np.add.at(masses, (across[inside], up[inside]), 1 / len(cloud))
+    np.add.at(masses, (across[inside], up[inside]), 1 / len(sample))
     return np.asarray(gaussian_filter(masses, [0.8 * (not c.discrete) for c in (first, second)]))

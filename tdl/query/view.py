@@ -10,7 +10,7 @@ import numpy as np
 from tdl.arrays import Floats
 from tdl.errors import QueryError
 from tdl.events import conditioning, formulas, moments
-from tdl.events.binding import Binder, Form
+from tdl.events.binding import Binder, LinearForm
 from tdl.events.boxes import Boxes
 from tdl.events.conditioning import Conditioned
 from tdl.events.events import Events
@@ -145,7 +145,7 @@ class View:
                 tests[row].append(InRange(position, high=float(high)))
         return self.probabilities([formulas.every(*own) for own in tests])[0]
 
-    def statistic(self, form: Form, level: float | None) -> tuple[float, float]:
+    def statistic(self, form: LinearForm, level: float | None) -> tuple[float, float]:
         """The mean of a linear form, or its quantile at `level`, and the error."""
         mixture = self.mixture
         present = form.present(mixture.columns)
@@ -189,7 +189,7 @@ class View:
         return value, max(error, math.ulp(value))
 
 
-def _gaussian_quantile(mixture: Mixture, form: Form, mass: float) -> float:
+def _gaussian_quantile(mixture: Mixture, form: LinearForm, mass: float) -> float:
     origin, direction = np.zeros(len(form.positions)), np.array([form.coefficients])
 
     def under(limits: Floats) -> Halfspaces:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tdl.arrays import Bools
 from tdl.events import formulas
-from tdl.events.binding import Form
+from tdl.events.binding import LinearForm
 from tdl.events.formulas import Formula
 from tdl.fitting.fit import Fit
 from tdl.fitting.known import Known
@@ -31,7 +31,7 @@ def describe_facts(fit: Fit) -> list[dict[str, Any]]:
     shares: defaultdict[Formula, list[int]] = defaultdict(list)
     whole = View(replace(fit.mixture), tuple(range(len(table.columns))))
     for place, each in enumerate(known):
-        if isinstance(each.subject, Form):
+        if isinstance(each.subject, LinearForm):
             view = replace(whole, condition=each.condition)
             after[place] = view.statistic(each.subject, each.fact.query.level)[0]
         else:
@@ -75,7 +75,7 @@ class _Sample:
         inside = self._inside(known.condition)
         if not inside.any():
             return np.nan
-        if not isinstance(known.subject, Form):
+        if not isinstance(known.subject, LinearForm):
             both = inside & self._inside(known.subject)
             return known.unit * float(self._shares.sum(where=both) / self._shares.sum(where=inside))
         values, shares = known.subject.evaluate(self._values[inside]), self._shares[inside]

@@ -12,10 +12,10 @@ from tdl.model.mixture import Mixture
 from tdl.table.table import Table
 from tdl.threads import in_parallel
 
-# Functions times components, past which a cloud of points is cheaper than a closed form.
+# Functions times components, past which a sample is cheaper than a closed form.
 EXACT_ENTRIES = 20_000_000
 LEAST_POINTS, MOST_POINTS = 2**13, 2**19
-# The most that a cloud may cost: functions times points times `Functions.cost`.
+# The most that a sample may cost: functions times points times `Functions.cost`.
 _MOST_WORK = 5.5e7
 # An integration error is three standard errors. At this share of the measured error, it
 # shifts that by a few percent at most.
@@ -46,7 +46,7 @@ class Measured:
 
 
 def measure(mixture: Mixture, counted: Counted) -> Measured:
-    """Exact where that is cheap. Otherwise the cloud grows until its noise matters little."""
+    """Exact where that is cheap. Otherwise the sample grows until its noise matters little."""
     functions, points = counted.functions, LEAST_POINTS
     most = min(MOST_POINTS, _MOST_WORK / (functions.cost * len(functions)))
     while True:
@@ -54,12 +54,12 @@ def measure(mixture: Mixture, counted: Counted) -> Measured:
         excess = float(measured.errors.mean()) / max(_TOLERATED * measured.mean, 1e-12)
         if excess <= 1 or 2 * points > most:
             return measured
-        # A quasi-random cloud's error falls about as its size to the power -2/3.
+        # A quasi-random sample's error falls about as its size to the power -2/3.
         points *= 2 ** int(min(np.ceil(1.5 * np.log2(excess) + 0.5), np.log2(most / points)))
 
 
 def _integrate(functions: Functions, mixture: Mixture, points: int) -> tuple[Floats, Floats]:
-    # A copy, so that the clouds are not kept alive by the user's density.
+    # A copy, so that the samples are not kept alive by the user's density.
     mixture = replace(mixture)
     if len(functions) * len(mixture.weights) <= EXACT_ENTRIES:
         return functions.integrate(mixture, points)

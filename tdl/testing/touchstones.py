@@ -43,7 +43,7 @@ def bounded(touchstone: Touchstone, cases: Cases) -> None:
 
 
 def reads_what_it_needs(touchstone: Touchstone, cases: Cases) -> None:
-    """Only the columns that `needs` names are read, since clouds leave the others missing."""
+    """Only the columns that `needs` names are read, since samples leave the others missing."""
     for table, functions in _drawn(touchstone, cases):
         needed = list(functions.needs(table.columns))
         rows = np.full_like(table.values, np.nan)

@@ -14,12 +14,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tdl
-from strategies import GRAIN, density, draw_rows, events, mixture, mixtures
+from strategies import QUANTIZER, density, draw_rows, events, mixture, mixtures
 from tdl.density import from_bytes
 from tdl.format import packing, prediction
 from tdl.model.components import Components
 
-SAVED = density(mixture("walls", "palette", "tenths", gaps=[0], quantizer=GRAIN)).to_bytes()
+SAVED = density(mixture("walls", "palette", "tenths", gaps=[0], quantizer=QUANTIZER)).to_bytes()
 
 
 def opened(content):
@@ -65,7 +65,7 @@ def test_prediction_loses_nothing(lines, count, bits):
 
 
 def test_a_column_that_repeats_another_costs_few_bytes():
-    one = mixture("plain", count=500, quantizer=GRAIN)
+    one = mixture("plain", count=500, quantizer=QUANTIZER)
     (first,) = one.components.factors
     second = replace(first, column=replace(first.column, name="again"))
     two = replace(one, components=Components((first, second)))

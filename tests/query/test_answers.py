@@ -15,7 +15,7 @@ from tdl.schema.columns import Column
 
 
 @pytest.fixture(autouse=True, scope="module")
-def small_clouds():
+def small_samples():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(qmc, "_MOST_CELLS", 2**17)
         yield

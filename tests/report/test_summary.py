@@ -66,7 +66,7 @@ def test_a_class_with_no_drawn_functions_has_only_a_fresh_error(solved, people):
     assert entry["train"] is None and entry["reasons"]["train"] and entry["fresh"] > 0
 
 
-def test_a_cloud_stands_in_for_a_large_closed_form(result, monkeypatch):
+def test_a_sample_stands_in_for_a_large_closed_form(result, monkeypatch):
     counted = result.fit.drawn["ranges"].fresh
     exact = measuring.measure(result.fit.mixture, counted)
     monkeypatch.setattr(measuring, "EXACT_ENTRIES", 0)
