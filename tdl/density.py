@@ -22,6 +22,7 @@ from tdl.model import normal
 from tdl.model.mixture import Mixture
 from tdl.output import write_atomically
 from tdl.query.answers import answer
+from tdl.query.folding import fold
 from tdl.query.view import View
 from tdl.schema.columns import Column
 from tdl.threads import blocks
@@ -74,7 +75,7 @@ class Density:
         A mean or a quantile of dates is a `date` or a `datetime`, and an array with one holds
         objects.
         """
-        found = answer(self.view, self.about.population, _texts(queries))
+        found = answer(self.view, self._population, _texts(queries))
         if isinstance(queries, str):
             return found.shown()[0]
         return np.array(found.shown(), object) if found.dated else found.values
@@ -84,7 +85,7 @@ class Density:
     ) -> list[Answer]:
         """Each answer with its method and error. `source` and `lines` place any mistake."""
         texts = _texts(queries)
-        found = answer(self.view, self.about.population, texts, lines, source)
+        found = answer(self.view, self._population, texts, lines, source)
         return [
             Answer(text, value, "numerical" if error else "exact", error)
             for text, value, error in zip(texts, found.shown(), found.errors.tolist(), strict=True)
@@ -126,29 +127,43 @@ class Density:
             yield rows.T[list(self.view.shown)].T
 
     def marginal(self, columns: str | Iterable[str]) -> "Density":
-        """The density of some of the columns, in the order given."""
+        """The density of some of the columns, in the order given.
+
+        Conditions on the other columns are folded into it, so that it keeps nothing of them.
+        """
+        from tdl.language.conjunctions import conjuncts
+
         view, names = self.view, [columns] if isinstance(columns, str) else list(columns)
         shown = [view.binder.position(name) for name in names]
         if not shown or len(set(shown)) < len(shown):
             raise QueryError("a marginal needs at least one column, and each only once")
-        # A condition's text may name any column, so those that are not asked for stay, hidden.
-        others = [p for p in range(len(view.mixture.columns)) if p not in shown]
-        hidden = others if self.about.given else view.mixture.companions(shown)
         own = view.mixture.columns
-        bars = {k: v for k, v in self.about.histograms.items() if view.binder.find(k) in shown}
-        about = replace(self.about, hidden=tuple(own[p].name for p in hidden), histograms=bars)
-        return Density(view.mixture.marginal([*shown, *hidden]), about)
+        whole = View(view.mixture, tuple(range(len(own))))
+        texts = [text for event in self.about.given for text in conjuncts(event)]
+        conditions = [_given(whole, text).condition for text in texts]
+        folded = fold(view.mixture, conditions, shown)
+        hidden = [position for position in folded.needed if position not in shown]
+        left = [texts[place] for place in folded.left]
+        about = replace(
+            self.about,
+            given=(" and ".join(f"({text})" for text in left),) if left[1:] else tuple(left),
+            hidden=tuple(own[position].name for position in hidden),
+            histograms={
+                k: v for k, v in self.about.histograms.items() if view.binder.find(k) in shown
+            },
+            share=min(self.about.share * folded.mass, 1.0),
+        )
+        return Density(folded.mixture.marginal([*shown, *hidden]), about)
 
     def given(self, event: str) -> "Density":
-        """The density conditional on an event."""
+        """The density conditional on an event. Its counts and sums are of the rows in the event."""
         if len(self.about.given) >= MOST_GIVEN:
             raise QueryError(f"a density may have at most {MOST_GIVEN} conditions")
         view = _given(self.view, event)
-        if view.condition != formulas.ALWAYS:
-            view.mass()
-        return Density(
-            view.mixture, replace(self.about, given=(*self.about.given, event), histograms={})
-        )
+        view.mass()
+        share = self.about.share if view.mixture is self.view.mixture else 0.0
+        given = (*self.about.given, event)
+        return Density(view.mixture, replace(self.about, given=given, histograms={}, share=share))
 
     def plot(self, *columns: str, data: Any = None) -> Any:
         """A matplotlib Figure of one column, of two, or of a grid of all, over any `data`."""
@@ -157,7 +172,15 @@ class Density:
         return figure(self.view, self.about, columns, None if data is None else self._encode(data))
 
     def to_bytes(self) -> bytes:
-        """The content of the model file."""
+        """The content of the model file. It is refused if it would reveal a dropped column."""
+        view = self.view
+        allowed = {*view.shown, *view.mixture.companions(view.shown)}
+        if dropped := [c.name for p, c in enumerate(view.mixture.columns) if p not in allowed]:
+            raise QueryError(
+                f"this marginal's condition needs {', '.join(map(repr, dropped))}, "
+                "so a file would reveal what was dropped",
+                hint="keep those columns in the marginal, or fit a model to the rows in the event",
+            )
         return storage.to_bytes(self.view.mixture, self.about)
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -165,7 +188,7 @@ class Density:
         write_atomically(path, self.to_bytes())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return from_bytes, (self.to_bytes(),)
+        return from_bytes, (storage.to_bytes(self.view.mixture, self.about),)
 
     def __repr__(self) -> str:
         names = [column.name for column in self.columns]
@@ -181,6 +204,10 @@ class Density:
         )
         table = f"<table><tr><th>column</th><th>type</th></tr>{rows}</table>"
         return f"<p>{html.escape(repr(self)[1:-1])}</p>{table}"
+
+    @property
+    def _population(self) -> float:
+        return self.about.population * self.about.share
 
     def _encode(self, rows: Any) -> Floats:
         from tdl.table.encoding import encode

@@ -18,7 +18,8 @@ _BINS = 30
 @dataclass(frozen=True)
 class About:
     """`given` holds the events that the density is conditional on, and `hidden` the columns
-    that only those events still read.
+    that only those events, or a rule, still read. `share` is the part of the population that the
+    mixture stands for: under 1 once conditions are folded into it, and 0 at an exact value.
 
     A histogram is [low, high, rows in each bin per thousand...], for plots; a category has no
     low and high.
@@ -31,10 +32,12 @@ class About:
     given: tuple[str, ...] = ()
     hidden: tuple[str, ...] = ()
     histograms: Mapping[str, list[float]] = field(default_factory=dict)
+    share: float = 1.0
 
     def to_json(self) -> dict[str, Any]:
         own = asdict(self) | {"population": float(self.population)}
-        return {key: value for key, value in own.items() if value}
+        share = {} if own.pop("share") == 1 else {"share": self.share}
+        return {key: value for key, value in own.items() if value} | share
 
     @staticmethod
     def from_json(saved: Mapping[str, Any], columns: Sequence[Column]) -> "About":
@@ -46,7 +49,9 @@ class About:
             given=tuple(map(str, saved.get("given", ()))),
             hidden=tuple(map(str, saved.get("hidden", ()))),
             histograms=dict(saved.get("histograms", {})),
+            share=float(saved.get("share", 1)),
         )
+        require(0 <= about.share <= 1, "its share of the population is wrong")
         require(0 < about.population < math.inf, "its population is not a positive number")
         require(len(about.given) <= MOST_GIVEN, "it has too many conditions")
         named = {column.name: column for column in columns}

@@ -65,6 +65,8 @@ def check_call(text: str, source: str, folder: Path, catalog: Catalog) -> Call:
 def check_fact(fact: Fact, has_population: bool) -> None:
     """Refuses a fact that no density could have, whether it is from a line or from a file."""
     kind = fact.query.kind
+    if kind == "sum":
+        raise SpecError("a sum cannot be known", fact.span, "state the mean, and the count")
     if fact.date is not None and kind in ("P", "count"):
         raise SpecError(f"{kind} is a number, not {brief(fact.date)}", fact.span)
     if kind == "P" and not 0 <= fact.value <= 1:

@@ -177,7 +177,7 @@ def _hint(token: Lexeme, before: Sequence[Lexeme], expected: Collection[str]) ->
     if token.type == "STRING" and "BACKTICKED" in expected:
         return _BACKTICKS
     if "quantile" in expected:
-        return "a query looks like P(x > 1), count(x > 1), mean(x) or quantile(x, 0.5)"
+        return "a query looks like P(x > 1), count(x > 1), sum(x), mean(x) or quantile(x, 0.5)"
     if first in _SHAPES:
         return f"such a line looks like: {_SHAPES[first]}"
     if previous == "NUMBER" and token.type == "WORD" and "*" in expected:

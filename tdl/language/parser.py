@@ -1,7 +1,8 @@
 """Runs the grammar over tokens, and parses events and queries."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cache
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, cast
 
@@ -17,6 +18,8 @@ from tdl.language.quoting import RESERVED
 from tdl.language.tokens import CLOSING, OPENING, Lexeme, Mistake, scan
 
 __all__ = ["parse_event", "parse_linear", "parse_query", "read_lines"]
+
+_ANY_CASE = RESERVED | {"missing", "null"}
 
 
 def parse_query(text: str, source: str = "<query>", line: int = 1) -> Query:
@@ -73,16 +76,27 @@ def _parser(rule: str, builder: type[QueryBuilder]) -> tuple[Lark, dict[str, str
     return parser, {terminal.pattern.value: terminal.name for terminal in parser.terminals}
 
 
+def _means_keyword(token: Lexeme, following: Lexeme | None, expected: Collection[str]) -> bool:
+    """Whether a word of an event, in capitals as SQL has it, cannot be a name or a label here."""
+    if token.lower() not in _ANY_CASE or token.upper() not in expected or following is None:
+        return False
+    opens = following == "(" or following.type in ("WORD", "BACKTICKED", "NUMBER")
+    return "WORD" not in expected or (opens and following.lower() not in RESERVED)
+
+
 def _feed(tokens: Iterable[Lexeme], rule: str, builder: type[QueryBuilder]) -> Any:
     parser, terminals = _parser(rule, builder)
     state: Any = parser.parse_interactive("")
     before: list[Lexeme] = []
     result, depth = None, 0
-    for token in tokens:
+    for token, following in pairwise(chain(tokens, [None])):
+        assert token is not None
         written = token.value
         depth += (written in OPENING) - (written in CLOSING)
         if depth > MOST_DEPTH:
             raise Mistake(f"brackets may nest at most {MOST_DEPTH} deep", token.span)
+        if _means_keyword(token, following, state.choices()):
+            written = written.lower()
         if written in RESERVED or terminals.get(written) in state.choices():
             token.type = terminals.get(written, "RESERVED")
         try:

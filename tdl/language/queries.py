@@ -111,9 +111,12 @@ Event: TypeAlias = Comparison | Among | IsMissing | Not | And | Or
 
 @dataclass(frozen=True)
 class Query:
-    """`P` and `count` have an event as subject; `mean` and `quantile` have a linear form."""
+    """`P` and `count` have an event as subject; the others have a linear form.
 
-    kind: Literal["P", "count", "mean", "quantile"]
+    A `count` has no condition, since `count(A | B)` is `count(A and B)`.
+    """
+
+    kind: Literal["P", "count", "sum", "mean", "quantile"]
     subject: Event | Linear
     level: float | None
     condition: Event | None

@@ -146,6 +146,8 @@ class QueryBuilder(Transformer[Lexeme, Any]):
         if isinstance(subject, Linear) and not subject.terms:
             hint = "a name with spaces or signs goes in backticks, as `unit price`"
             raise Mistake(f"{kind} needs a column", subject.span, hint if subject.quoted else None)
+        if kind == "count" and condition and not isinstance(subject, Linear):
+            subject, condition = self.conjunction(subject, condition), None
         text = kind.document[kind.offset : closing.offset + 1]
         span = cover(kind.span, closing.span)
         return Query(cast(Any, str(kind)), subject, None, condition, text, span)
@@ -197,7 +199,7 @@ def _flatten(events: Iterable[Event], join: type[And] | type[Or]) -> tuple[Event
 
 def _compare(left: Linear, operator: str, right: Linear) -> Event:
     span = cover(left.span, right.span)
-    operator = "=" if operator == "==" else str(operator)
+    operator = {"==": "=", "<>": "!="}.get(operator, str(operator))
     if operator in ("=", "!="):
         for side, other in ((left, right), (right, left)):
             if (label := _literal(other)) is not None and (column := side.lone_name):

@@ -40,7 +40,7 @@ def _pattern(one_line_strings: bool) -> re.Pattern[str]:
         "WORD": WORD,
         "STRING": rf"""(?:"[^"{stop}]*")+|(?:'[^'{stop}]*')+""",
         "BACKTICKED": r"(?:`[^`]*`)+",
-        "COMPARISON": r"[<>!=]=|[<>]",
+        "COMPARISON": r"[<>!=]=|<>|[<>]",
         "SYMBOL": r"\.\.|[-+*/=,:|()\[\]]",
         "STRAY": r".",
     }

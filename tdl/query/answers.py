@@ -10,6 +10,7 @@ import numpy as np
 from tdl.arrays import Floats
 from tdl.errors import QueryError, placed
 from tdl.events import formulas
+from tdl.events.binding import LinearForm
 from tdl.events.formulas import Formula
 from tdl.language.queries import Linear, Query
 from tdl.query.shortcut import shortcut_answers
@@ -45,7 +46,10 @@ def answer(
     lines: Sequence[int] = (),
     source: str = "<query>",
 ) -> Answers:
-    """The answers to queries, which `lines` place in `source`."""
+    """The answers to queries, which `lines` place in `source`.
+
+    `population` is the number of rows that the view's mixture stands for, before its condition.
+    """
     values, errors = np.zeros((2, len(texts)))
     dated = {}
     with np.errstate(all="ignore"):
@@ -69,18 +73,31 @@ def answer(
 def parsed_answers(queries: Sequence[Query], view: View, population: float) -> Floats:
     """Shape (2, queries): values and errors. Queries with one condition share its work."""
     groups: defaultdict[Formula, dict[int, Query]] = defaultdict(dict)
+    answers = np.empty((2, len(queries)))
     for place, query in enumerate(queries):
         with placed(query.span):
             condition = view.binder.event(query.condition) if query.condition else formulas.ALWAYS
-        groups[condition][place] = query
-    answers = np.empty((2, len(queries)))
+            if query.kind == "sum":
+                answers[:, place] = view.total(_summed(view, query), condition)
+            else:
+                groups[condition][place] = query
     for condition, group in groups.items():
         with placed(next(iter(group.values())).span):
             _fill(answers, group, view.given(condition))
-    answers[:, [query.kind == "count" for query in queries]] *= population
+    if totals := [place for place, query in enumerate(queries) if query.kind in ("count", "sum")]:
+        mass, error = view.mass_and_error
+        answers[1, totals] += np.abs(answers[0, totals]) * error / mass
+        answers[:, totals] *= population * mass
     if not (finite := np.isfinite(answers).all(axis=0)).all():
         raise QueryError("the answer is too large for a number", queries[int(finite.argmin())].span)
     return answers
+
+
+def _summed(view: View, query: Query) -> LinearForm:
+    assert isinstance(query.subject, Linear)
+    if (form := view.binder.form(query.subject)).dated:
+        raise QueryError("dates have no sum", query.subject.span, "ask for their mean")
+    return form
 
 
 def _fill(answers: Floats, queries: Mapping[int, Query], view: View) -> None:

@@ -47,7 +47,8 @@ def outline(text: str) -> Outline | None:
         return None
     if match := _conjunctions(text):
         joint = [(slot, 0) for slot in range(size)]
-        condition = [[joint[-match[2].count(CLAUSE) :]]] if match[2] else []
+        given = match[2] if match[1] == "P" else None
+        condition = [[joint[-given.count(CLAUSE) :]]] if given else []
         return _arrays(match[1] == "count", [[joint], *condition])
     return _parsed(text, size)
 

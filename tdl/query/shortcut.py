@@ -58,6 +58,7 @@ def shortcut_answers(texts: Sequence[str], view: View, population: float) -> Flo
         return values
     joint, given = np.bincount(owner[numbers], masses, 2 * len(texts)).reshape(-1, 2).T
     scale, conditional = np.full(len(shapes), np.nan), np.zeros(len(shapes), bool)
+    population *= view.mass()
     for number, found in outlines.items():
         scale[number], conditional[number] = population if found.counts else 1, found.conditional
     # A condition without mass may be one on an exact value, or else is an error.

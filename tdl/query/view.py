@@ -59,7 +59,7 @@ class View:
         unions = [expand(formulas.every(event, self.condition), columns) for event in events]
         exact = {place: union for place, union in enumerate(unions) if union is not None}
         if exact:
-            mass, error = self._mass
+            mass, error = self.mass_and_error
             joint, rough = as_boxes(list(exact.values()), columns).integrate(mixture)
             values[list(exact)] = np.minimum(joint / mass, 1)
             errors[list(exact)] = (rough + joint / mass * error) / mass
@@ -111,14 +111,17 @@ class View:
 
     def mass(self) -> float:
         """The condition's probability, which must not be almost nothing."""
-        return self._mass[0]
+        return self.mass_and_error[0]
 
     @cached_property
     def _within(self) -> Conditioned:
         return Conditioned(self.mixture, self.condition)
 
     @cached_property
-    def _mass(self) -> tuple[float, float]:
+    def mass_and_error(self) -> tuple[float, float]:
+        """The condition's probability, and the error of its integration."""
+        if self.condition == formulas.ALWAYS:
+            return 1.0, 0.0
         within, mixture = self._within, self.mixture
         if within.rest == formulas.ALWAYS:
             return within.mass, within.error
@@ -144,6 +147,16 @@ class View:
             for row, high in zip(ranges.box, ranges.high, strict=True):
                 tests[row].append(InRange(position, high=float(high)))
         return self.probabilities([formulas.every(*own) for own in tests])[0]
+
+    def total(self, form: LinearForm, event: Formula) -> tuple[float, float]:
+        """E[form; the event holds and the form's columns are present], and the error."""
+        event = formulas.every(event, form.present(self.mixture.columns))
+        (mass,), (rough,) = self.probabilities([event])
+        if not mass * self.mass() > conditioning.LEAST_MASS:
+            return 0.0, 0.0
+        within = replace(self, condition=formulas.every(self.condition, event))
+        mean, error = within.statistic(form, None)
+        return mass * mean, mass * error + rough * abs(mean)
 
     def statistic(self, form: LinearForm, level: float | None) -> tuple[float, float]:
         """The mean of a linear form, or its quantile at `level`, and the error."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tdl.density import Density
+from tdl.format import storage
 from tdl.schema.columns import Column
 
 
@@ -26,7 +27,7 @@ def describe_model(density: Density) -> dict[str, Any]:
     return {
         "family": about.family,
         "components": len(density.weights),
-        "bytes": len(density.to_bytes()),
+        "bytes": len(storage.to_bytes(density.view.mixture, about)),
         "rows": about.rows,
         "population": about.population,
         "holds_rows": about.holds_rows,

@@ -63,7 +63,7 @@ def test_event(text, expected):
     ("text", "kind", "subject", "level", "condition"),
     [
         ("P(P > 1)", "P", "1*P > 1", None, None),
-        ("count(count > 1 | data = 2)", "count", "1*count > 1", None, "1*data = 2"),
+        ("count(count > 1 | data = 2)", "count", "and(1*count > 1, 1*data = 2)", None, None),
         ("mean(2 * mean - 1)", "mean", "2*mean+-1", None, None),
         ("quantile(-x, 0.99 | y > 0)", "quantile", "-1*x", 0.99, "1*y > 0"),
     ],
