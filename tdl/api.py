@@ -36,9 +36,10 @@ from tdl.model.components import Components, Factor, no_factor
 from tdl.model.conditional import Codes, Conditional
 from tdl.model.mixture import Mixture
 from tdl.model.numeric import Numeric, score_intervals
+from tdl.model.pieces import Pieces
 from tdl.model.qmc import qmc_sample
 from tdl.model.quantizer import Quantizer
-from tdl.model.rules import Lookup, Order, Pieces, Rule, Sum
+from tdl.model.rules import Lookup, Order, Rule, Sum
 from tdl.model.tree import Node
 from tdl.model.warp import Warp
 from tdl.options import ByteSize, ColumnName, option

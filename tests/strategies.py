@@ -51,12 +51,20 @@ NUMERIC = {
     "mirrored steps": _kind([-0.5, 1, 2, 3, 5.5], (True, True), step=1.0, low=0.0, high=5.0),
     "constant step": _kind([7, 7], kind="integer", step=1.0, low=7.0, high=7.0),
 }
+OTHERS = {
+    "wide integer": _kind([-300, -40, 10, 90, 500], kind="integer", step=1.0),
+    "days": _kind([0, 1, 2, 4, 5], kind="date", step=1.0, origin=19e3, low=19e3, high=19005.0),
+    # The firsts of January to June 2024.
+    "months": _kind(
+        [0, 1, 2, 4, 5], kind="date", step=30.436875, months=1, origin=19723, low=19723, high=19875
+    ),
+}
 KINDS = [*NUMERIC, "category", "palette"]
 
 
 def factor(kind, name, count, gaps, rng):
-    if kind in NUMERIC:
-        column, warp = NUMERIC[kind]
+    if kind in NUMERIC | OTHERS:
+        column, warp = (NUMERIC | OTHERS)[kind]
         widths = QUANTIZER.widths(rng.integers(-6, 1, count))
         centres = QUANTIZER.centres(QUANTIZER.centre_codes(rng.normal(size=count), widths), widths)
         missing = QUANTIZER.masses(np.array([[0] * count, rng.integers(0, 8, count)]))[1]
@@ -108,7 +116,9 @@ def values_at(factor, scores):
         scores = np.where(scores > high, 2 * high - scores, scores)
     piece = np.clip(np.digitize(scores, z) - 1, 0, len(z) - 2)
     values = x[piece] + (scores - z[piece]) * np.diff(x)[piece] / np.diff(z)[piece]
-    if column.step:
+    if column.months:
+        values = column.grid(np.rint(values))
+    elif column.step:
         values = np.round(column.origin + np.rint(values) * column.step, 2)
     return np.clip(values, column.low, column.high)
 

@@ -14,12 +14,13 @@ from tdl.model import normal, qmc
 from tdl.model.clauses import MISSING, Clauses, Ranges, intersected
 from tdl.model.components import Components
 from tdl.model.mixture import Mixture
-from tdl.model.rules import Pieces
+from tdl.model.pieces import Pieces
+from tdl.model.rules import Sum
 from tdl.schema.columns import Column
 from tdl.threads import blocks, in_parallel
 
 # About how many pieces a box has if it is pulled back to a staircase.
-_STAIRS = 16
+_STAIRS = 32
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[None], axis=0, bitorder="little")
 
 
@@ -168,12 +169,16 @@ class Boxes(Functions):
         united[sizes > 0] = np.add.reduceat(by_box, self.starts[:-1][sizes > 0], axis=0)
         return united
 
-    def runs(self, components: Components) -> list[slice]:
-        """Runs of boxes whose masses stay in the cache. A large batch loads the compiled loops."""
-        states = max(components.states)
+    def runs(self, components: Components, copies: int = 1) -> list[slice]:
+        """Runs of boxes whose masses stay in the cache, even with so many `copies` of each.
+
+        A large batch loads the compiled loops.
+        """
+        states = max(components.states) * copies
         normal.worth_compiling(self.count * states)
-        if components.coarser(self.clauses):
-            states *= _STAIRS
+        for rule in components.rules:
+            if isinstance(rule, Sum) and rule.positions[2] in self.clauses:
+                states *= _STAIRS * (1 + len(rule.columns[1].atoms))
         return blocks(self.count, int(np.clip(400_000 // states, 2, 4000)))
 
     @cached_property

@@ -1,6 +1,6 @@
 """Rows of a mixture given an event, and the mixture given a column's exact value."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -11,10 +11,10 @@ from tdl.events import formulas
 from tdl.events.expansion import Box, as_boxes, expand
 from tdl.events.formulas import Formula
 from tdl.model import qmc, scoring
-from tdl.model.clauses import Clauses
-from tdl.model.components import Uniforms
+from tdl.model.components import Components, Uniforms
 from tdl.model.mixture import Mixture
-from tdl.model.rules import Lookup
+from tdl.model.pieces import Pieces
+from tdl.model.rules import Lookup, Order, Sum
 from tdl.threads import blocks, in_parallel
 
 LEAST_MASS = 1e-9
@@ -38,19 +38,57 @@ def empty_condition(mass: float) -> QueryError:
 def at_value(mixture: Mixture, position: int, value: float) -> tuple[Mixture, Formula]:
     """A mixture and an event, which together say that a real column equals `value`.
 
-    The value becomes the column's only one. A rule's column keeps a narrow range around it.
+    The value becomes the column's only one. A sorted column or a total has no factor of its own to
+    fix, so it keeps a narrow range around the value.
     """
     components, exactly = mixture.components, formulas.InRange(position, value, value)
     if isinstance(rule := components.rule(position), Lookup):
         return mixture, exactly
-    if rule is not None:
-        reach = _NARROW * min(_spread(mixture, p) for p in rule.positions if p in components.homes)
-        return mixture, formulas.InRange(position, value - reach, value + reach)
+    if rule is not None and (isinstance(rule, Order) or position in rule.derived):
+        spreads = [_spread(mixture, p) for p in rule.positions if p in components.homes]
+        reach = _NARROW * min(filter(None, spreads), default=0.0)
+        return mixture, formulas.Near(position, value - reach, value + reach, value)
     given, height = mixture.at_value(position, value)
     # The density times the column's spread is the mass of a neighbourhood, in any units.
     if not (mass := height * _spread(mixture, position)) > LEAST_MASS:
         raise empty_condition(mass)
     return given, exactly
+
+
+def pins(condition: Formula) -> dict[int, formulas.Near]:
+    """The condition's ranges that stand for one value, by their columns' positions."""
+    terms = formulas.terms(condition)
+    return {term.position: term for term in terms if isinstance(term, formulas.Near)}
+
+
+def settled(events: Sequence[Formula], condition: Formula) -> Sequence[Formula]:
+    """The events, with each test of a column that the condition pins made true or false."""
+    pinned = pins(condition)
+
+    def settle(event: Formula) -> Formula:
+        match event:
+            case formulas.Complement(inner):
+                return formulas.complement(settle(inner))
+            case formulas.Every(parts):
+                return formulas.every(*map(settle, parts))
+            case formulas.Some(parts):
+                return formulas.some(*map(settle, parts))
+            case formulas.InRange(position) | formulas.InRanges(position) if position in pinned:
+                holds = formulas.passes(event, np.array([pinned[position].value]))[0]
+                return formulas.ALWAYS if holds else formulas.NEVER
+        return event
+
+    return list(map(settle, events)) if pinned else events
+
+
+def log_widths(condition: Formula, values: Floats) -> Floats:
+    """What turns each row's log density within the condition's pins into that at their values."""
+    logs = np.zeros(len(values))
+    for position, pin in pins(condition).items():
+        cells = values[:, position]
+        width = np.where(cells == pin.value, np.log(pin.high - pin.low), -np.inf)
+        logs += np.where(np.isnan(cells), 0, width)
+    return logs
 
 
 def _spread(mixture: Mixture, position: int) -> float:
@@ -93,19 +131,32 @@ class Conditioned:
             raise empty_condition(self.mass)
 
     @cached_property
-    def _latent(self) -> tuple[Mapping[int, Clauses], Floats]:
-        """The latent boxes, and the share of the mass up to each pair of one and a component."""
+    def _latent(self) -> tuple[Pieces, Floats, float]:
+        """Latent boxes that cover the event's, and their mass.
+
+        In between is the share of that mass up to each pair of a box and a component.
+        """
         components = self.mixture.components
-        owner, clauses = components.pieces(self.boxes.count, self.boxes.clauses)
-        each = components.products(np.arange(len(owner)), len(owner), components.terms(clauses))
+        pieces = components.pieces(self.boxes.count, self.boxes.clauses, cover=True)
+        count, terms = len(pieces.owner), components.terms(pieces.clauses)
+        each = components.products(np.arange(count), count, terms)
         running = np.cumsum((each * self.mixture.weights).ravel())
-        return clauses, running / running[-1]
+        return pieces, running / running[-1], float(running[-1])
 
     def rows(self, picks: Floats, uniforms: Uniforms, needed: Sequence[int]) -> Floats:
         """The rows that pass the filter. Rising `picks` choose a box and a component for each."""
-        components, (clauses, running) = self.mixture.components, self._latent
-        box, named = np.divmod(np.searchsorted(running, picks, "right"), len(components))
-        return _passing(self.rest, components.rows(named, uniforms, needed, clauses, box))
+        components, (pieces, running, _) = self.mixture.components, self._latent
+        piece, named = np.divmod(np.searchsorted(running, picks, "right"), len(components))
+        totals = [p for p in self.boxes.clauses if components.coarser([p])]
+        rows = components.rows(named, uniforms, [*needed, *totals], pieces.clauses, piece)
+        box = pieces.owner[piece]
+        for position in totals:
+            # A staircase that covers a box overhangs it, and may overlap another box's.
+            spans = Pieces(np.arange(self.boxes.count), self.boxes.clauses).ranges(position).at(box)
+            cells = rows[:, position]
+            inside = np.isnan(cells) | ((spans.low <= cells) & (cells <= spans.high))
+            rows, box = rows[inside], box[inside]
+        return _passing(self.rest, rows)
 
     def replicates(self, needed: Sequence[int]) -> list[Floats]:
         """Independent quasi-random samples of the columns `needed`."""
@@ -131,7 +182,7 @@ class Conditioned:
                 lambda seed: self.rows(qmc.picks(size, seed), qmc.uniforms(size, seed), needed),
                 range(qmc.REPLICATES),
             )
-            each = self.mass / size
+            each = self._latent[2] / size
         if (points := sum(map(len, kept))) < LEAST_POINTS or not all(map(len, kept)):
             raise empty_condition(each * points / len(kept))
         return kept, each
@@ -143,9 +194,8 @@ class Conditioned:
         def draw(job: tuple[slice, np.random.Generator]) -> Floats:
             size, own = job[0].stop - job[0].start, job[1]
             rows = self.rows(np.sort(own.random(size)), lambda _: own.random(size), every)
-            if self.mixture.components.coarser(self.boxes.clauses):
-                # A staircase overhangs the event a little.
-                rows = _passing(self._event, rows)
+            for pin in pins(self._event).values():
+                rows = _pinned(self.mixture.components, rows, pin)
             return rows.T.take(own.permutation(len(rows)), axis=1)
 
         batches: list[Floats] = [np.empty((len(every), 0))]
@@ -158,6 +208,24 @@ class Conditioned:
             if tried > qmc.POINTS and found * qmc.POINTS < LEAST_POINTS * tried:
                 raise empty_condition(self.mass * found / tried)
         return np.concatenate(batches, axis=1).T[:count]
+
+
+def _pinned(components: Components, rows: Floats, pin: formulas.Near) -> Floats:
+    """Rows from within the pin, moved onto its value; less the few that then break its rule."""
+    rule, shift = components.rule(pin.position), pin.value - rows[:, pin.position]
+    assert rule is not None
+    rows[:, pin.position] = pin.value
+    if isinstance(rule, Sum):
+        (a, b, _), (_, second, _) = rule.positions, rule.columns
+        fixed = np.isin(rows[:, b], second.atoms) | bool(second.step)
+        rows[:, a] += shift * fixed
+        rows[:, b] += shift * ~fixed
+    low, high = np.array([(column.low, column.high) for column in rule.columns]).T
+    cells = rows[:, rule.positions]
+    broken = ((cells < low) | (cells > high)).any(axis=1)
+    for first, last in rule.pairs if isinstance(rule, Order) else ():
+        broken |= cells[:, first] > cells[:, last]
+    return np.asarray(rows[~broken])
 
 
 def _passing(event: Formula, rows: Floats) -> Floats:

@@ -189,7 +189,7 @@ class CrossTabs(Functions):
             origins, scales = np.reshape(list(self.numbers.values()), (-1, 2)).T
             scores = (own[:, list(self.numbers)] - origins) / scales
             parts = (scores, scores == scores, scores * scores)[:each]
-            numbers = np.nan_to_num(np.stack(parts, axis=2)).reshape(size, -1)
+            numbers = np.nan_to_num(np.stack(parts, axis=2)).reshape(size, each * len(origins))
             weight = np.ones(size) if weights is None else np.array(weights[rows], float)
             if compiled:
                 from tdl.events import counting

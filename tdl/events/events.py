@@ -74,9 +74,6 @@ class Events(Functions):
     def describe(self, index: int, columns: Sequence[Column]) -> str:
         return self._texts[index] if self._texts else super().describe(index, columns)
 
-    def evaluate(self, values: Floats) -> Floats:
-        return self._joined([part.evaluate(values).T for part, _ in self._parts], len(values)).T
-
 
 def _halfspace(event: Formula, columns: Sequence[Column]) -> Below | None:
     """The event as one inequality, if it is one."""

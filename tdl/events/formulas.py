@@ -21,6 +21,13 @@ class InRange:
 
 
 @dataclass(frozen=True)
+class Near(InRange):
+    """A narrow range that stands for one `value` of a real column, as a condition."""
+
+    value: float = 0.0
+
+
+@dataclass(frozen=True)
 class InRanges:
     """x is in one of many ranges, which are disjoint and in order."""
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
-from tdl.arrays import Bools, Floats, Ints
+from tdl.arrays import Floats, Ints
 from tdl.events import moments
 from tdl.events.boxes import Boxes
 from tdl.events.cross_tabs import group_variances
@@ -31,6 +30,8 @@ class GroupMeans(Functions):
     centres: Floats
     scale: float
     spreads: Floats
+
+    cost = 1 / 10
 
     @staticmethod
     def of(
@@ -72,11 +73,15 @@ class GroupMeans(Functions):
         return (sums + (origin - self.centres) * self.boxes.totals(values, weights)) / self.scale
 
     def expectations(self, components: Components) -> Floats:
-        sums = moments.partial_means(components, self.boxes, self.position)[0]
+        sums = moments.partial_sums(components, self.boxes, self.position)[0]
         return (sums - self.centres[:, None] * self.boxes.closed_form(components)) / self.scale
 
     def integrate(self, mixture: Mixture, points: int = qmc.POINTS) -> tuple[Floats, Floats]:
-        return self.expectations(mixture.components) @ mixture.weights, np.zeros(len(self))
+        components = mixture.components
+        sums, error = moments.partial_means(components, self.boxes, self.position)
+        masses = self.boxes.closed_form(components) @ mixture.weights
+        offsets = sums @ mixture.weights - self.centres * masses
+        return offsets / self.scale, error * masses / self.scale
 
     def describe(self, index: int, columns: Sequence[Column]) -> str:
         name = quote_name(columns[self.position].name)
@@ -89,8 +94,6 @@ class Groups(Functions):
     """Batches of counts and of means, each with the places of its functions."""
 
     batches: Sequence[tuple[Functions, Ints]]
-
-    cost = 1 / 10
 
     @staticmethod
     def of(
@@ -112,28 +115,7 @@ class Groups(Functions):
         return Groups(batches)
 
     def __len__(self) -> int:
-        return len(self._where)
-
-    @cached_property
-    def _where(self) -> list[tuple[Functions, int]]:
-        found = {f: (part, n) for part, own in self.batches for n, f in enumerate(own.tolist())}
-        return [found[function] for function in range(len(found))]
+        return sum(len(places) for _, places in self.batches)
 
     def parts(self) -> Sequence[tuple[Functions, Ints]]:
         return self.batches
-
-    def needs(self, columns: Sequence[Column]) -> Sequence[int]:
-        return sorted({position for part, _ in self.batches for position in part.needs(columns)})
-
-    def counts(self) -> Bools:
-        return self._joined([1.0 * part.counts() for part, _ in self.batches]) > 0
-
-    def variances(self, values: Floats, shares: Floats, means: Floats) -> Floats:
-        return self._joined([p.variances(values, shares, means[own]) for p, own in self.batches])
-
-    def evaluate(self, values: Floats) -> Floats:
-        return self._joined([part.evaluate(values).T for part, _ in self.batches], len(values)).T
-
-    def describe(self, index: int, columns: Sequence[Column]) -> str:
-        part, place = self._where[index]
-        return part.describe(place, columns)

@@ -14,6 +14,7 @@ from tdl.model import normal, qmc
 from tdl.model.components import Components
 from tdl.model.mixture import Mixture
 from tdl.model.numeric import Numeric
+from tdl.model.projections import projections
 from tdl.schema.columns import Column
 from tdl.threads import blocks, in_parallel
 
@@ -118,7 +119,7 @@ class Halfspaces(Functions):
 
     def moments(self, components: Components) -> tuple[Floats, Floats, Floats]:
         """The projections' (directions, components) means and deviations, and P(all present)."""
-        means, variances, present = components.projections(self.positions, self.directions)
+        means, variances, present = projections(components, self.positions, self.directions)
         means -= (self.directions @ self.origin)[:, None]
         return means, np.sqrt(np.maximum(variances, 1e-300)), present
 

@@ -14,19 +14,49 @@ from tdl.model.components import Components
 from tdl.model.mixture import Mixture
 from tdl.model.numeric import score_intervals
 from tdl.model.partial_means import partial_means_of
-from tdl.model.rules import Lookup, Order, Pieces, Sum
+from tdl.model.pieces import Pieces, Spans
+from tdl.model.rules import Lookup, Order, Sum
 from tdl.model.tree import Term
+from tdl.schema.columns import Column
+from tdl.threads import in_parallel
 
 # Each round of a search tries an even spread, and points that close in on a straight-line guess.
 _SPREAD = np.array([0, 0.25, 0.5, 0.75, 1])
 _CLOSING = np.array([-1e-2, -1e-4, -1e-7, 1e-7, 1e-4, 1e-2])
-# The scores at which each column of an `Order` is sliced.
-_SLICES = np.linspace(-4.5, 4.5, 64)
+# The scores at which each column of an `Order` is sliced, unless it has this few values.
+_SLICES, _FEW_VALUES = np.linspace(-4.5, 4.5, 128), 256
 
 
 def partial_means(components: Components, boxes: Boxes, position: int) -> tuple[Floats, float]:
-    """Shape (boxes, components): E[x; the row is in the box]. Then the error per unit of mass."""
+    """Shape (boxes, components): E[x; the row is in the box]. Then the error per unit of mass.
+
+    Where a rule needs a staircase or slices, the error is how far the mean moves with half as many.
+    """
+    matrix, error = partial_sums(components, boxes, position)
+    rough = components.coarser(boxes.clauses)
+    if rough or isinstance(components.rule(position), Order):
+        rough = rough or components
+        other = partial_sums(rough, boxes, position, stride=2)[0]
+        masses = [boxes.closed_form(own).sum() for own in (components, rough)]
+        if min(masses) > 0:
+            error += abs(float(matrix.sum() / masses[0] - other.sum() / masses[1]))
+    return matrix, error
+
+
+def partial_sums(
+    components: Components, boxes: Boxes, position: int, stride: int = 1
+) -> tuple[Floats, float]:
+    """The same matrix, with only the error of ignoring a fine grid. x is present in each box."""
     rule, matrix, error = components.rule(position), np.empty((boxes.count, len(components))), 0.0
+    if isinstance(rule, Order):
+        slices = _slices(components, rule, stride)
+        runs = boxes.runs(components, len(slices))
+        parts = in_parallel(
+            lambda run: _sorted_means(components, boxes.between(run), rule, position, slices), runs
+        )
+        for run, (means, bound) in zip(runs, parts, strict=True):
+            matrix[run], error = means, bound
+        return matrix, error
     added = rule.positions[:2] if isinstance(rule, Sum) and position in rule.derived else [position]
     for run in boxes.runs(components):
         own = boxes.between(run)
@@ -34,11 +64,6 @@ def partial_means(components: Components, boxes: Boxes, position: int) -> tuple[
         for latent in added:
             means, bound = _latent_means(components, pieces, own.count, latent)
             matrix[run], error = matrix[run] + means, error + bound
-    if isinstance(rule, Order):
-        for box in range(boxes.count):
-            moved, rough = _moved(components, boxes.between(slice(box, box + 1)), rule, position)
-            matrix[box] += moved
-            error = max(error, rough)
     return matrix, error
 
 
@@ -75,33 +100,74 @@ def _distinct_ranges(
     return start.copy(), end.copy(), which.ravel()
 
 
-def _moved(components: Components, box: Boxes, rule: Order, position: int) -> tuple[Floats, float]:
-    """What sorting adds to a column's partial mean in one box, and an estimate of the error.
+def _slices(components: Components, rule: Order, stride: int) -> Floats:
+    """Every value of an order's columns if they are few, and else every `stride`-th of a spread."""
+    factors, column = [components.numeric(p) for p in rule.positions], rule.columns[0]
+    ends = np.array([factor.values(np.array(factor.span)) for factor in factors])
+    if column.step:
+        first, last = np.rint(column.steps(np.array([ends.min(), ends.max()])))
+        if last - first < _FEW_VALUES:
+            return column.grid(np.arange(first, last + 1))
+    spread = np.unique([factor.values(_SLICES) for factor in factors])[::stride]
+    atoms = np.array(column.atoms)
+    return np.unique(np.r_[spread, ends.ravel(), atoms, np.nextafter(atoms, -np.inf)])
 
-    That is the integral over t of P(latent <= t) - P(sorted <= t), by the trapezoid rule. Few
-    rows change places, and they move little, so it is small.
+
+def _sorted_means(
+    components: Components, boxes: Boxes, rule: Order, position: int, slices: Floats
+) -> tuple[Floats, float]:
+    """`partial_sums` for a sorted column x, whose latent cell is u and whose range is low..high.
+
+    With G(t) = P(low <= u <= t, box) - P(x <= t, box), and by parts,
+
+        E[x; box] = E[u; low <= u <= high, box] - high G(high) + the integral of G from low to high.
+
+    The first term is exact, and G is small where few cells change places. It is integrated by the
+    trapezoid rule, on the `slices` and at the box's edges, where it may jump.
     """
-    column = components.columns[position]
-    cuts = np.unique([components.numeric(p).values(_SLICES) for p in rule.positions])
-    every = np.arange(len(cuts))
-    under = Ranges.covering(column, every, np.full(len(cuts), -np.inf), cuts)
-    after = Boxes(len(cuts), {position: under}).within(box, 0).masses(components)
-    pieces = components.pieces(1, box.clauses)
-    cut, source = np.divmod(np.arange(len(pieces.owner) * len(cuts)), len(pieces.owner))
-    copies = pieces.reordered(source)._replace(owner=cut)
-    spans = copies.ranges(position)
-    spans = spans._replace(high=np.minimum(spans.high, under.high[cut]), missing=cut < 0)
-    owner, clauses = copies.split(np.arange(len(cut)), {position: spans})
-    excess = components.products(owner, len(cuts), components.terms(clauses)) - after
+    column, own = components.columns[position], Pieces(np.arange(boxes.count), boxes.clauses)
+    spans, place = [own.ranges(p) for p in rule.positions], rule.positions.index(position)
+    low, high, _ = spans[place]
+    for first, second in rule.pairs:
+        if first == place:
+            high = np.minimum(high, np.where(spans[second].missing, np.inf, spans[second].high))
+        if second == place:
+            low = np.maximum(low, np.where(spans[first].missing, -np.inf, spans[first].low))
+    edges = np.array([column.values_within(x.low, x.high) for x in spans]).reshape(-1, boxes.count)
+    edges = np.clip(edges, slices[0], slices[-1]).T
+    cuts = np.hstack([np.tile(slices, (boxes.count, 1)), edges, _before(column, edges)])
+    ends = column.values_within(*np.clip([low, high], slices[0], slices[-1]))
+    cuts = np.sort(np.clip(cuts, ends[0][:, None], ends[1][:, None]))
+    # Each distinct cut of each box is a box of its own.
+    owner, line = np.nonzero(fresh := np.diff(cuts, prepend=-np.inf) > 0)
+    every, tops = np.arange(len(owner)), cuts[owner, line]
+    under = Ranges.covering(column, every, tops, tops).high
 
-    def integral(step: int) -> Floats:
-        # On a grid, each value's difference holds for one whole step before it starts to change.
-        heights, runs = excess[::step], np.diff(cuts[::step])[:, None]
-        changes = (runs - column.step) * np.diff(heights, axis=0) / 2
-        return np.asarray((runs * heights[:-1] + changes).sum(axis=0))
+    def cut_down(pieces: Pieces, least: Floats, most: Floats) -> Pieces:
+        start, end, _ = pieces.ranges(position)
+        start, end = np.maximum(start, least[pieces.owner]), np.minimum(end, most[pieces.owner])
+        return pieces.split(np.arange(len(start)), {position: Spans.present(start, end)})
 
-    fine, mass = integral(1), after[-1].sum()
-    return fine, float(abs((fine - integral(2)).sum()) / mass) if mass > 0 else 0.0
+    copies = own.reordered(owner)._replace(owner=every)
+    latent, clauses = cut_down(components.pieces(len(owner), copies.clauses), low[owner], under)
+    excess = components.products(latent, len(owner), components.terms(clauses))
+    kept, clauses = cut_down(copies, low[owner], under)
+    excess[kept] -= components.masses(len(kept), clauses)
+    # On a grid, each value's G holds for one whole step before it starts to change.
+    rising = np.maximum(_before(column, cuts[:, 1:]) - cuts[:, :-1], 0) / 2
+    weights = np.column_stack([np.diff(cuts) - rising, -cuts[:, -1]])
+    weights[:, 1:] += rising
+    excess *= np.bincount(np.cumsum(fresh) - 1, weights.ravel())[:, None]
+    inside = cut_down(components.pieces(boxes.count, boxes.clauses), low, high)
+    means, error = _latent_means(components, inside, boxes.count, position)
+    return means + np.add.reduceat(excess, np.flatnonzero(line == 0), axis=0), error
+
+
+def _before(column: Column, values: Floats) -> Floats:
+    """The greatest value under each of these that the column's grid, or else a float, can take."""
+    if column.step:
+        return column.grid(np.rint(column.steps(values)) - 1)
+    return np.nextafter(values, -np.inf)
 
 
 def quantile(mixture: Mixture, boxes: Boxes, position: int, sign: float, level: float) -> float:

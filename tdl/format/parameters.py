@@ -7,7 +7,7 @@ import numpy as np
 from tdl.arrays import Floats
 from tdl.format import prediction
 from tdl.format.packing import Unpacker, require
-from tdl.format.structure import Shape
+from tdl.format.structure import Shape, sparse_tables
 from tdl.model.categorical import Categorical
 from tdl.model.components import Factor, no_factor
 from tdl.model.mixture import Mixture
@@ -22,10 +22,12 @@ def groups(mixture: Mixture) -> list[Sequence[np.ndarray]]:
     components, quantizer = mixture.components, mixture.quantizer
     widths, centres = [], []
     for node, states in zip(components.nodes, components.states, strict=True):
-        own = [f for p in node.positions if isinstance(f := components.factors[p], Numeric)]
+        factors = (components.factors[position] for position in sorted(node.positions))
+        own = [factor for factor in factors if isinstance(factor, Numeric)]
         widths.append(np.array([factor.widths for factor in own], float).reshape(-1, states))
         centres.append(np.array([factor.centres for factor in own], float).reshape(-1, states))
-    dense = [f for p in sorted(components.homes) if (f := components.factors[p]).table is None]
+    sparse = sparse_tables(components)
+    dense = [components.factors[p] for p in sorted(components.homes) if p not in sparse]
     masses = [factor.masses for factor in dense if isinstance(factor, Categorical)]
     gaps = [f.missing for f in dense if isinstance(f, Numeric) and f.missing is not None]
     indexes = [f.index for f in dense if isinstance(f, Categorical) and f.index is not None]

@@ -42,7 +42,6 @@ def to_bytes(mixture: Mixture, about: About) -> bytes:
             for position, column in enumerate(components.columns)
         ]
     )
-    sparse = [factor.table for factor in components.factors]
     described, combinations = structure.describe(components)
     described = {
         "components": len(mixture.weights),
@@ -55,7 +54,7 @@ def to_bytes(mixture: Mixture, about: About) -> bytes:
         *combinations,
         *parameters.groups(mixture),
         *tables.groups([node.table for node in components.nodes[1:]]),
-        *tables.groups([table for table in sparse if table is not None]),
+        *tables.groups(list(structure.sparse_tables(components).values())),
     ]
     body = pack(about.to_json() | described, groups, thorough=quantizer is not None)
     return _PREFIX.pack(SIGNATURE, VERSION, zlib.crc32(body)) + body

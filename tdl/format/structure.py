@@ -10,6 +10,7 @@ from tdl.arrays import Floats
 from tdl.format.header import Entry
 from tdl.format.packing import MOST_NUMBERS, Unpacker, require
 from tdl.model.components import Components
+from tdl.model.conditional import Conditional
 from tdl.model.rules import Lookup, Order, Rule, Sum
 from tdl.model.tree import Node
 from tdl.schema.columns import Column
@@ -39,22 +40,28 @@ class Shape:
         return (1 if column.numeric else len(column.levels)) + column.gaps
 
 
+def sparse_tables(components: Components) -> dict[int, Conditional]:
+    """The factors' tables that are saved as such, by position: those that have codes."""
+    own = ((position, factor.table) for position, factor in enumerate(components.factors))
+    return {p: table for p, table in own if table is not None and table.codes is not None}
+
+
 def describe(components: Components) -> tuple[dict[str, Any], list[list[np.ndarray]]]:
     """The header's keys, and two groups: the lookups' whole-number columns, and their others."""
     children, homes = components.nodes[1:], components.homes
+    sparse = sparse_tables(components)
     dense = [
         p
         for p, factor in enumerate(components.factors)
-        if p in homes and factor.table is None and (factor.column.gaps or not factor.column.numeric)
+        if p in homes and p not in sparse and (factor.column.gaps or not factor.column.numeric)
     ]
-    sparse = any(factor.table is not None for factor in components.factors)
     fineness = [node.fineness for node in components.nodes]
     keys = {
         "parents": [node.parent for node in children],
         "states": components.states[1:],
         "homes": [homes.get(p, 0) for p in range(len(components.factors))] if children else None,
         "fineness": fineness if max(fineness) > 1 else None,
-        "sparse": sparse,
+        "sparse": bool(sparse),
         "dense": dense if sparse else None,
         "floats": [n for n, node in enumerate(children) if node.table.codes is None],
         "rules": [_described(rule) for rule in components.rules],

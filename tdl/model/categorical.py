@@ -66,17 +66,24 @@ class Categorical:
 
     def cells(self, components: Ints, uniforms: Floats) -> Floats:
         """One cell from each named component."""
-        return self._drawn(self._running, self._palette(components), uniforms)
+        return self._cells(_drawn(self._running, self._palette(components), uniforms))
 
     def cells_within(
         self, components: Ints, uniforms: Floats, clauses: Clauses, which: Ints
     ) -> Floats:
         """One cell from each named component, given the clause that `which` names for it."""
         assert isinstance(clauses, Choices)
-        size, states = self.masses.shape[1], clauses.states[:, : len(self.masses)]
-        pairs, own = np.unique(which * size + self._palette(components), return_inverse=True)
-        masses = self.masses[:, pairs % size] * states[pairs // size].T
-        return self._drawn(np.cumsum(masses, axis=0), own, uniforms)
+        cells, palette = np.empty(len(which)), self._palette(components)
+        order, shares = np.argsort(which, kind="stable"), clauses.last_share()
+        for rows in np.split(order, np.flatnonzero(np.diff(which[order])) + 1)[: len(order)]:
+            clause, last = which[rows[0]], len(self.column.levels) - 1
+            part = np.zeros(len(self.masses))
+            part[clauses.sets.take(slice(clause, clause + 1)).members()[1]] = 1
+            part[last], part[last + 1 :] = shares[clause], clauses.missing[clause]
+            held, (used, own) = np.flatnonzero(part), np.unique(palette[rows], return_inverse=True)
+            running = np.cumsum(self.masses[np.ix_(held, used)] * part[held, None], axis=0)
+            cells[rows] = self._cells(held[_drawn(running, own, uniforms[rows])])
+        return cells
 
     @cached_property
     def _running(self) -> Floats:
@@ -85,14 +92,18 @@ class Categorical:
     def _palette(self, components: Ints) -> Ints:
         return components if self.index is None else self.index[components]
 
-    def _drawn(self, running: Floats, own: Ints, uniforms: Floats) -> Floats:
-        """Bisects, for every cell at once, its `own` column of running sums of the masses."""
-        targets = np.minimum(uniforms, 1 - 1e-15) * running[-1, own]
-        codes, left = np.zeros(len(own), int), len(running)
-        while half := left // 2:
-            codes += half * (running[codes + (half - 1), own] <= targets)
-            left -= half
-        return np.where(codes < len(self.column.levels), codes, np.nan)
+    def _cells(self, states: Ints) -> Floats:
+        return np.where(states < len(self.column.levels), states, np.nan)
 
     def _spread(self, palette: Floats) -> Floats:
         return palette if self.index is None else palette.take(self.index, axis=-1)
+
+
+def _drawn(running: Floats, own: Ints, uniforms: Floats) -> Ints:
+    """Bisects, for every cell at once, its `own` column of running sums of the masses."""
+    targets = np.minimum(uniforms, 1 - 1e-15) * running[-1, own]
+    codes, left = np.zeros(len(own), int), len(running)
+    while half := left // 2:
+        codes += half * (running[codes + (half - 1), own] <= targets)
+        left -= half
+    return codes

@@ -8,11 +8,12 @@ from typing import TypeAlias
 import numpy as np
 
 from tdl.arrays import Floats, Ints
-from tdl.model import tree
+from tdl.model import cell_logs, tree
 from tdl.model.categorical import Categorical
-from tdl.model.clauses import Choices, Clauses, Ranges
+from tdl.model.clauses import Clauses
 from tdl.model.numeric import Numeric
-from tdl.model.rules import Lookup, Pieces, Rule, Sum
+from tdl.model.pieces import Pieces
+from tdl.model.rules import Lookup, Rule, Sum
 from tdl.model.tree import Node, Term
 from tdl.model.warp import Warp
 from tdl.schema.columns import Column
@@ -49,7 +50,9 @@ class Components:
 
     def __post_init__(self) -> None:
         if not self.nodes:
-            object.__setattr__(self, "nodes", (Node(tuple(range(len(self.factors)))),))
+            derived = {position for rule in self.rules for position in rule.derived}
+            own = tuple(p for p in range(len(self.factors)) if p not in derived)
+            object.__setattr__(self, "nodes", (Node(own),))
 
     @staticmethod
     def gaussians(columns: Sequence[Column], centres: Floats, widths: Floats) -> "Components":
@@ -76,6 +79,7 @@ class Components:
 
     @cached_property
     def columns(self) -> tuple[Column, ...]:
+        """The columns of a row. A factor's own is the latent one, where a rule maps it."""
         ruled = {p: c for r in self.rules for p, c in zip(r.positions, r.columns, strict=True)}
         return tuple(ruled.get(p, factor.column) for p, factor in enumerate(self.factors))
 
@@ -91,7 +95,11 @@ class Components:
 
     def rule(self, position: int) -> Rule | None:
         """The rule that a column is in."""
-        return next((rule for rule in self.rules if position in rule.positions), None)
+        return self._rules.get(position)
+
+    @cached_property
+    def _rules(self) -> dict[int, Rule]:
+        return {position: rule for rule in self.rules for position in rule.positions}
 
     def numeric(self, position: int) -> Numeric:
         """The factor of a numeric column that no rule derives."""
@@ -115,17 +123,41 @@ class Components:
         )
         return Components(factors, nodes, self.rules)
 
-    def pieces(self, count: int, clauses: Mapping[int, Clauses]) -> Pieces:
-        """The boxes of latent cells that make up each of `count` boxes of rows."""
+    def local(self, positions: Collection[int]) -> tuple["Components", int] | None:
+        """Where these columns share a node and are in no rule: flat components, and that node.
+
+        The components are the node's states. Every other column has one value in them.
+        """
+        if self.flat:
+            return self, 0
+        if any(map(self.rule, positions)) or len(own := {self.homes[p] for p in positions}) != 1:
+            return None
+        states = self.states[number := own.pop()]
+        factors = tuple(
+            self.factors[p] if p in positions else _constant(column, states)
+            for p, column in enumerate(self.columns)
+        )
+        return Components(factors), number
+
+    def pieces(self, count: int, clauses: Mapping[int, Clauses], cover: bool = False) -> Pieces:
+        """The boxes of latent cells that make up each of `count` boxes of rows.
+
+        With `cover`, a `Sum`'s staircase holds all of its box, and a little more.
+        """
         pieces = Pieces(np.arange(count), clauses)
         for rule in self.rules:
-            pieces = rule.pulled_back(pieces)
+            if isinstance(rule, Sum):
+                pieces = rule.pulled_back(pieces, cover)
+            else:
+                pieces = rule.pulled_back(pieces)
         return pieces
 
     def coarser(self, positions: Collection[int]) -> "Components | None":
         """The same with a rougher staircase, if boxes on these columns need one."""
         rules = [
-            rule.coarser() if isinstance(rule, Sum) and rule.positions[2] in positions else rule
+            rule.coarser()
+            if isinstance(rule, Sum) and rule.positions[2] in positions and not rule.exact
+            else rule
             for rule in self.rules
         ]
         return None if rules == list(self.rules) else replace(self, rules=tuple(rules))
@@ -171,26 +203,54 @@ class Components:
     ) -> Floats:
         """The columns of rules are scored as boxes around their cells."""
         ruled = [position for rule in self.rules for position in rule.positions]
-        around = {p: _around(self.columns[p], values[:, p], score_gaps) for p in ruled}
+        around = {p: cell_logs.around(self.columns[p], values[:, p], score_gaps) for p in ruled}
         every = np.arange(len(values))
+        allowed = self._massless(len(values), around)
         around |= {p: own.take(np.zeros_like(every), every) for p, own in within.items()}
         owner, clauses = self.pieces(len(values), around)
 
-        def logs_of(node: Node) -> Floats:
-            logs = np.zeros((len(owner), self.states[self.nodes.index(node)]))
-            for position in node.positions:
-                factor = self.factors[position]
+        def logs_of(number: int) -> Floats:
+            logs = np.zeros((len(owner), self.states[number]))
+            for position in self.nodes[number].positions:
+                factor, own = self.factors[position], clauses.get(position)
                 if position not in around:
-                    logs += _cell_logs(factor, values[owner, position], score_gaps, exact)
-                elif position in clauses:
-                    logs[clauses[position].box] += _clause_logs(factor, clauses[position])
+                    logs += cell_logs.of_cells(factor, values[owner, position], score_gaps, exact)
+                elif own is not None and position in ruled:
+                    logs[own.box] += cell_logs.of_clauses(factor, own, exact)
+                elif own is not None:
+                    logs[own.box] += np.log(factor.probabilities(own))
             return logs
 
-        logs = _by_owner(np.logaddexp, tree.upward_logs(self.nodes, logs_of), owner, len(values))
+        logs = tree.upward_logs(self.nodes, logs_of)
+        # Beside a piece that has mass where another has a density, the other counts for nothing.
+        found = self._massless(len(owner), {p: clauses[p] for p in ruled if p in clauses})
+        np.minimum.at(allowed, owner, found)
+        logs[found > allowed[owner]] = -np.inf
+        logs = _by_owner(np.logaddexp, logs, owner, len(values))
         for position in ruled:
-            column, cells = self.columns[position], values[:, position]
-            logs[~np.isnan(cells)] -= np.log(column.step or 1.0)
+            if step := self.columns[position].step:
+                logs[~np.isnan(values[:, position])] -= np.log(step)
         return logs
+
+    def _massless(self, count: int, clauses: Mapping[int, Clauses]) -> Ints:
+        """How many of each box's clauses hold one real value that is no atom."""
+        found = np.zeros(count, int)
+        for position, own in clauses.items():
+            found[own.box] += cell_logs.massless(self.columns[position], own)
+        return found
+
+    def rounded(self, values: Floats) -> Floats:
+        """(rows, columns) values to their columns' decimals, still keeping the rules."""
+        rounded = values.copy(order="K")
+        for position, column in enumerate(self.columns):
+            if not isinstance(self.rule(position), Lookup):
+                rounded[:, position] = column.rounded(values[:, position])
+        for rule in self.rules:
+            if not isinstance(rule, Lookup):
+                changed = np.flatnonzero((rounded != values)[:, rule.positions].any(axis=1))
+                rule.apply(own := rounded[changed])
+                rounded[changed] = own
+        return rounded
 
     def rows(
         self,
@@ -231,60 +291,6 @@ class Components:
             rule.apply(values.T)
         return values.T
 
-    def projections(
-        self, positions: Sequence[int], directions: Floats
-    ) -> tuple[Floats, Floats, Floats]:
-        """The Gaussians that approximate `directions @ x[positions]` where all are present.
-
-        Returns (directions, components) means and variances, and each component's chance that
-        all are present. An `Order` is left out.
-        """
-        slopes = dict(zip(positions, directions.T, strict=True))
-        for rule in self.rules:
-            if isinstance(rule, Sum) and rule.positions[2] in slopes:
-                shared = slopes.pop(rule.positions[2])
-                slopes |= {p: slopes.get(p, 0.0) + shared for p in rule.positions[:2]}
-        means, variances = ([np.zeros((len(directions), k)) for k in self.states] for _ in "mv")
-        present = [np.ones(count) for count in self.states]
-
-        def add(node: int, mean: Floats, variance: Floats, chance: Floats) -> None:
-            means[node] += mean
-            variances[node] += variance
-            present[node] *= chance
-
-        for rule in self.rules:
-            if isinstance(rule, Lookup) and (own := [p for p in rule.positions if p in slopes]):
-                cells = rule.combinations[:, [rule.positions.index(p) for p in own]]
-                sums = np.array([slopes.pop(p) for p in own]).T @ np.nan_to_num(cells).T
-                key, whole = self.factors[rule.positions[0]], ~np.isnan(cells).any(axis=1)
-                assert isinstance(key, Categorical)
-                add(
-                    self.homes[rule.positions[0]],
-                    *_mixed(key.expect, sums, 0 * sums, np.asarray(whole, float)),
-                )
-        for number in range(len(self.nodes) - 1, -1, -1):
-            node = self.nodes[number]
-            if own := [p for p in node.positions if p in slopes]:
-                factors, lines = [self.numeric(p) for p in own], np.array([slopes[p] for p in own])
-                mean, variance = np.array([f.gaussian_moments for f in factors]).swapaxes(0, 1)
-                chance = np.prod([1 - f.missing for f in factors if f.missing is not None], axis=0)
-                add(number, lines.T @ mean, lines.T**2 @ variance, np.asarray(chance))
-            if number:
-                moments = means[number], variances[number], present[number]
-                add(node.parent, *_mixed(node.table.expect, *moments))
-        return means[0], variances[0], present[0]
-
-
-def _mixed(
-    expect: Callable[[Floats], Floats], means: Floats, variances: Floats, present: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """A parent's moments from its outcomes', by the law of total variance."""
-    chance, centre = expect(present[None])[0], means.mean(axis=1, keepdims=True)
-    scale, offsets = 1 / np.maximum(chance, 1e-300), means - centre
-    mean = expect(offsets * present) * scale
-    square = expect((variances + offsets**2) * present) * scale
-    return centre + mean, np.maximum(square - mean**2, 0), chance
-
 
 def _by_owner(join: np.ufunc, matrix: Floats, owner: Ints, count: int) -> Floats:
     first = np.flatnonzero(np.diff(owner, prepend=-1))
@@ -296,34 +302,7 @@ def _by_owner(join: np.ufunc, matrix: Floats, owner: Ints, count: int) -> Floats
     return joined
 
 
-def _cell_logs(factor: Factor, cells: Floats, score_gaps: bool, exact: bool) -> Floats:
-    distinct, line = np.unique(cells, return_inverse=True)
-    table = factor.log_densities(distinct[~np.isnan(distinct)], exact)
-    if len(table) < len(distinct):
-        gap = factor.missing if score_gaps else None
-        table = np.vstack([table, np.zeros(len(factor)) if gap is None else np.log(gap)])
-    return np.asarray(table[line])
-
-
-def _around(column: Column, cells: Floats, score_gaps: bool) -> Clauses:
-    """For each cell, the clause that holds it alone."""
-    box = np.flatnonzero(~np.isnan(cells) | (score_gaps and column.gaps))
-    cells, gaps = cells[box], np.isnan(cells[box])
-    if not column.numeric:
-        known = np.flatnonzero(cells >= 0)
-        return Choices.listing(column, box, known, cells[known].astype(int), gaps)
-    low, high = np.where(gaps, [[np.inf], [-np.inf]], cells)
-    return replace(Ranges.covering(column, box, low, high), missing=gaps)
-
-
-def _clause_logs(factor: Factor, clauses: Clauses) -> Floats:
-    """The log of each clause's mass, or of its density where it is one real value."""
-    logs = np.log(factor.probabilities(clauses))
-    if isinstance(clauses, Ranges):
-        step = factor.column.step
-        single = (clauses.high - clauses.low <= 1.5 * step) & ~clauses.missing
-        if step:
-            single &= clauses.high - clauses.low > 0.5 * step
-        cells = clauses.low[single] / 2 + clauses.high[single] / 2
-        logs[single] = factor.log_densities(cells, exact=True) + np.log(step or 1.0)
-    return np.asarray(logs)
+def _constant(column: Column, states: int) -> Factor:
+    if column.numeric:
+        return Numeric.constant(column, 0.0, states)
+    return Categorical(column, np.eye(column.state_count, 1), np.zeros(states, int))

@@ -61,7 +61,9 @@ class Conditional:
 
     @staticmethod
     def decoded(state: Ints, outcome: Ints, codes: Codes) -> "Conditional":
-        """From whole-number codes."""
+        """From whole-number codes. An entry whose code is 0 is left out."""
+        kept = codes.mass > 0
+        state, outcome, codes = state[kept], outcome[kept], codes._replace(mass=codes.mass[kept])
         own = Conditional.normalised(
             state, outcome, *(np.maximum(part, LEAST_CODE) ** POWER for part in codes)
         )

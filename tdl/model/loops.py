@@ -166,11 +166,12 @@ def gaussian_sums(gaussians: Gaussians, points: Floats, out: Floats) -> None:
 
 @compiled
 def tabled_sums(
-    gaussians: Gaussians, points: Floats, lines: Ints, table: Floats, out: Floats
+    gaussians: Gaussians, points: Floats, lines: Ints, table: Floats, each: Floats, out: Floats
 ) -> None:
     """As `gaussian_sums`, with each term times the row's `lines` of the table.
 
-    A point that is NaN is left out of the exponent. `lines` has an even number of lines.
+    A point that is NaN is left out of the exponent. `lines` has an even number of lines. Unless
+    it is empty, the (rows, components) matrix `each` multiplies the terms, and is set to them.
     """
     offsets, centres, sharpness, starts, images = gaussians
     count = len(offsets)
@@ -205,6 +206,10 @@ def tabled_sums(
             first, second = lines[j, i], lines[j + 1, i]
             for k in range(count):
                 terms[k] *= table[first, k] * table[second, k]
+        if len(each):
+            for k in range(count):
+                terms[k] *= each[i, k]
+                each[i, k] = terms[k]
         total = 0.0
         for k in range(count):
             total += terms[k]

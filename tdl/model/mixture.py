@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from tdl.model.clauses import Clauses
 from tdl.model.components import Components, no_factor
 from tdl.model.numeric import Numeric
 from tdl.model.quantizer import Quantizer
-from tdl.model.rules import Lookup, Rule
+from tdl.model.rules import Lookup, Rule, Sum
 from tdl.model.tree import Node
 from tdl.schema.columns import Column
 from tdl.threads import in_parallel
@@ -33,6 +34,7 @@ class Mixture:
 
     @property
     def columns(self) -> tuple[Column, ...]:
+        """The columns of a row."""
         return self.components.columns
 
     def shares(self) -> list[Floats]:
@@ -107,16 +109,24 @@ class Mixture:
         return replace(self, components=Components(tuple(factors), nodes, tuple(rules)))
 
     def at_value(self, position: int, value: float) -> tuple["Mixture", float]:
-        """The mixture given a real column's exact value, and the density of that value."""
+        """The mixture given a real column's exact value, and the density of that value.
+
+        The column is in no rule, or is an addend.
+        """
         old = self.components
         factor = old.numeric(position)
         likelihood = factor.densities(np.array([value]))[0]
         factors, nodes = list(old.factors), list[Node](old.nodes)
         factors[position] = Numeric.constant(factor.column, value, len(factor))
+        rules = list(old.rules)
+        if isinstance(rule := old.rule(position), Sum):
+            warp = cast(Numeric, factors[rule.positions[0]]).warp
+            new = rules[rules.index(rule)] = rule.given(position, factors[position].column, warp)
+            factors[rule.positions[2]] = no_factor(new.columns[2])
         for number in reversed(tree.path(nodes, old.homes[position])):
             link = nodes[number].table
             nodes[number] = replace(nodes[number], link=link.given(likelihood))
             likelihood = link.expect(likelihood[None])[0]
         heights = self.weights * likelihood
-        components = Components(tuple(factors), tuple(nodes), old.rules)
+        components = Components(tuple(factors), tuple(nodes), tuple(rules))
         return Mixture(components, heights / (heights.sum() or 1.0)), float(heights.sum())

@@ -4,91 +4,34 @@ A rule cannot be broken, since a row is made by it. A box of rows is pulled back
 of latent cells, so masses and densities stay sums of products. No column is in two rules.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from tdl.arrays import Bools, Floats, Ints
 from tdl.language.quoting import quote_name
-from tdl.model.clauses import Choices, Clauses, Ranges
+from tdl.model.clauses import Choices
+from tdl.model.pieces import Pieces, Spans
 from tdl.model.warp import Warp
 from tdl.schema.columns import Column
 
 # Sums of decimals that should be equal differ by about this share of their size.
-ROUNDING = 1e-12
+_ROUNDING = 1e-12
 # A staircase's cells, and the scores within which they lie.
-_CELLS, _REACH = 64, 4.5
+_CELLS, _REACH = 128, 4.5
 
 
-class Pieces(NamedTuple):
-    """Boxes, of which number i is a piece of the box `owner[i]`. Owners never fall."""
+class Preimages(NamedTuple):
+    """The latent rows that a rule maps to some rows. Line i of `values` gives row `owner[i]`.
+
+    A row has none if it breaks the rule, or if a missing cell leaves more than a few to list.
+    """
 
     owner: Ints
-    clauses: Mapping[int, Clauses]
-
-    def ranges(self, position: int) -> "_Spans":
-        """Every box's range on a numeric column; a box without a clause allows anything."""
-        count = len(self.owner)
-        spans = _Spans(np.full(count, -np.inf), np.full(count, np.inf), np.ones(count, bool))
-        if isinstance(own := self.clauses.get(position), Ranges):
-            spans.low[own.box], spans.high[own.box] = own.low, own.high
-            spans.missing[own.box] = own.missing
-        return spans
-
-    def reordered(self, order: Ints) -> "Pieces":
-        """The boxes `order`, which may repeat."""
-        clauses = {}
-        for position, old in self.clauses.items():
-            line = np.full(len(self.owner), -1)
-            line[old.box] = np.arange(len(old.box))
-            box = np.flatnonzero(line[order] >= 0)
-            clauses[position] = old.take(line[order[box]], box)
-        return Pieces(self.owner[order], clauses)
-
-    def split(self, source: Ints, spans: Mapping[int, "_Spans | None"]) -> "Pieces":
-        """New boxes: copies of the boxes `source`, with these ranges. Empty ones are dropped."""
-        kept = np.ones(len(source), bool)
-        for own in filter(None, spans.values()):
-            kept &= (own.low <= own.high) | own.missing
-        order = np.flatnonzero(kept)
-        order = order[np.argsort(source[order], kind="stable")]
-        others = {p: own for p, own in self.clauses.items() if p not in spans}
-        owner, copied = Pieces(self.owner, others).reordered(source[order])
-        clauses = dict(copied)
-        for position, new in spans.items():
-            if new is not None:
-                low, high, missing = new.at(order)
-                box = np.flatnonzero((low > -np.inf) | (high < np.inf) | ~missing)
-                clauses[position] = Ranges(box, low[box], high[box], missing[box])
-        return Pieces(owner, clauses)
-
-
-class _Spans(NamedTuple):
-    """Closed ranges, and whether each also allows a missing cell."""
-
-    low: Floats
-    high: Floats
-    missing: Bools
-
-    def at(self, boxes: Ints) -> "_Spans":
-        return _Spans(self.low[boxes], self.high[boxes], self.missing[boxes])
-
-    def absent(self, gaps: bool) -> "_Spans":
-        """The missing cell alone, where it is allowed."""
-        never = np.full(len(self.low), np.inf)
-        return _Spans(never, -never, self.missing & gaps)
-
-
-def _present(low: Floats, high: Floats) -> _Spans:
-    return _Spans(np.where(low < np.inf, low, 1.0), np.where(low < np.inf, high, 0.0), low != low)
-
-
-def _joined(parts: Sequence[tuple[Ints, _Spans, _Spans]]) -> tuple[Ints, _Spans, _Spans]:
-    source, first, second = zip(*parts, strict=True)
-    first_, second_ = (_Spans(*map(np.concatenate, zip(*x, strict=True))) for x in (first, second))
-    return np.concatenate(source), first_, second_
+    values: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,29 +39,39 @@ class Lookup:
     """One column fixes the others, so they take only the (keys, columns) `combinations`.
 
     The factor at the first position picks a key, and the other positions have no factor.
+
+    Example:
+        >>> rule = Lookup((0, 1), (Column("size"), Column("price")), np.array([[1, 5], [2, 8.0]]))
+        >>> rule.apply(rows := np.array([[1, np.nan]]))
+        >>> rule.texts(), rows.tolist()
+        (['size fixes price'], [[2.0, 8.0]])
     """
 
     positions: tuple[int, ...]
     columns: tuple[Column, ...]
     combinations: Floats
 
-    @property
+    @cached_property
     def key(self) -> Column:
         """The latent column."""
         return Column(self.columns[0].name, "category", levels=tuple(range(len(self.combinations))))
 
     @property
     def derived(self) -> tuple[int, ...]:
+        """The positions that have no factor."""
         return self.positions[1:]
 
     def texts(self) -> list[str]:
+        """The rule in words, as it is reported and as a spec turns it off."""
         source, *others = (quote_name(column.name) for column in self.columns)
         return [f"{source} fixes {other}" for other in others]
 
     def apply(self, values: Floats) -> None:
+        """Turn (rows, columns) latent cells into the rows' own, in place."""
         values[:, self.positions] = self.combinations[values[:, self.positions[0]].astype(int)]
 
     def pulled_back(self, pieces: Pieces) -> Pieces:
+        """The disjoint boxes of latent cells that `apply` maps into each of these."""
         clauses = dict(pieces.clauses)
         own = [(j, clauses.pop(p)) for j, p in enumerate(self.positions) if p in clauses]
         if own:
@@ -130,12 +83,31 @@ class Lookup:
             clauses[self.positions[0]] = Choices(box, chosen, np.zeros(len(box), bool))
         return Pieces(pieces.owner, clauses)
 
+    def preimages(self, values: Floats) -> Preimages:
+        """The key of each row whose first cell names one, or a gap if all its cells are missing."""
+        cells, sources = values[:, self.positions], self.combinations[:, 0]
+        order = np.argsort(sources)
+        first, last = (np.searchsorted(sources[order], cells[:, 0], s) for s in ("left", "right"))
+        keys, gaps = order[np.minimum(first, len(order) - 1)], np.isnan(cells)
+        agrees = ((self.combinations[keys] == cells) | gaps).all(axis=1)
+        owner = np.flatnonzero(np.where(gaps[:, 0], gaps.all(axis=1), agrees & (last == first + 1)))
+        latent = values[owner]
+        latent[:, self.positions[0]] = np.where(gaps[owner, 0], np.nan, keys[owner])
+        return Preimages(owner, latent)
+
 
 @dataclass(frozen=True, eq=False)
 class Order:
     """For each of the `pairs` of places in `positions`, the first cell is at most the second.
 
-    The pairs are taken in turn, and two present cells that are out of order change places.
+    The pairs are taken in turn, and two present cells that are out of order change places. So the
+    columns share their grid or their atoms, and each one's bounds hold any cell that it may get.
+
+    Example:
+        >>> rule = Order((0, 1), (Column("start"), Column("end")), ((0, 1),))
+        >>> rule.apply(rows := np.array([[5.0, 2.0], [5.0, np.nan]]))
+        >>> rule.texts(), rows.tolist()
+        (['start <= end'], [[2.0, 5.0], [5.0, nan]])
     """
 
     positions: tuple[int, ...]
@@ -145,20 +117,38 @@ class Order:
     derived = ()
 
     def texts(self) -> list[str]:
+        """The rule in words, as it is reported and as a spec turns it off."""
         names = [quote_name(column.name) for column in self.columns]
         return [f"{names[low]} <= {names[high]}" for low, high in self.pairs]
 
     def apply(self, values: Floats) -> None:
+        """Turn (rows, columns) latent cells into the rows' own, in place."""
         for low, high in self.pairs:
             a, b = values[:, self.positions[low]], values[:, self.positions[high]]
             wrong = a > b
             a[wrong], b[wrong] = b[wrong], a[wrong]
 
     def pulled_back(self, pieces: Pieces) -> Pieces:
+        """The disjoint boxes of latent cells that `apply` maps into each of these."""
         for low, high in reversed(self.pairs):
             if self.positions[low] in pieces.clauses or self.positions[high] in pieces.clauses:
                 pieces = self._unsorted(pieces, low, high)
         return pieces
+
+    def preimages(self, values: Floats) -> Preimages:
+        """Each arrangement of a row's cells that sorts to it, where all or none are missing."""
+        gaps = np.isnan(values[:, self.positions])
+        owner = np.flatnonzero(gaps.all(axis=1) | ~gaps.any(axis=1))
+        latent = values[owner]
+        for position, column in zip(self.positions, self.columns, strict=True):
+            latent[:, position] = column.snap(latent[:, position])
+        for low, high in reversed(self.pairs):
+            pair = [self.positions[low], self.positions[high]]
+            a, b = latent[:, pair].T
+            kept, swapped = ~(a > b), latent[a < b]
+            swapped[:, pair] = swapped[:, pair[::-1]]
+            owner, latent = np.r_[owner[kept], owner[a < b]], np.vstack([latent[kept], swapped])
+        return Preimages(owner, latent)
 
     def _unsorted(self, pieces: Pieces, low: int, high: int) -> Pieces:
         """The least of u and v is in A and the greatest in B if (u, v) is in A x B or B x A.
@@ -174,11 +164,11 @@ class Order:
         over, under = np.nextafter(top, np.inf), np.nextafter(bottom, -np.inf)
         under[bottom == -np.inf] = np.nan
         parts += [
-            (own, _present(a.low, top), _present(bottom, b.high)),
-            (own, _present(np.maximum(bottom, over), b.high), _present(a.low, top)),
-            (own, _present(bottom, top), _present(a.low, np.minimum(top, under))),
+            (own, Spans.present(a.low, top), Spans.present(bottom, b.high)),
+            (own, Spans.present(np.maximum(bottom, over), b.high), Spans.present(a.low, top)),
+            (own, Spans.present(bottom, top), Spans.present(a.low, np.minimum(top, under))),
             (own, a.absent(self.columns[low].gaps), b),
-            (own, _present(a.low, a.high), b.absent(self.columns[high].gaps)),
+            (own, Spans.present(a.low, a.high), b.absent(self.columns[high].gaps)),
         ]
         source, first, second = _joined(parts)
         return pieces.split(source, {self.positions[low]: first, self.positions[high]: second})
@@ -189,7 +179,15 @@ class Sum:
     """The third column is the sum of the first two, and has no factor.
 
     A range of the sum is pulled back to a staircase: within each cell between `cuts`, the first
-    column counts as the cell's middle. That is exact if each cell holds one value.
+    column counts as the cell's middle. That is exact if each cell holds one value. If only one
+    addend has a step, it is the first.
+
+    Example:
+        >>> columns = Column("net"), Column("tax"), Column("gross")
+        >>> rule = Sum.of((0, 1, 2), columns, Warp.linear(0.0, 1.0))
+        >>> rule.apply(rows := np.array([[5.0, 2.0, np.nan]]))
+        >>> rule.texts(), rows.tolist()
+        (['net + tax = gross'], [[5.0, 2.0, 7.0]])
     """
 
     positions: tuple[int, ...]
@@ -198,84 +196,120 @@ class Sum:
 
     @staticmethod
     def of(positions: tuple[int, ...], columns: tuple[Column, ...], warp: Warp) -> "Sum":
-        """With cells that are even in the scores of the first column, whose `warp` this is."""
+        """With a cell for each of the first column's values if they are few.
+
+        Otherwise the cells are even in the scores of that column, whose `warp` this is.
+        """
         column, (low, high) = columns[0], np.clip(warp.limits, -_REACH, _REACH)
         cuts = warp.to_values(np.linspace(low, high, _CELLS + 1)[1:-1])
         if column.step:
-            cuts = column.cut(np.floor(cuts))
-        atoms = np.array(column.atoms)
-        return Sum(positions, columns, np.unique(np.r_[cuts, atoms, np.nextafter(atoms, -np.inf)]))
+            first, last = map(float, column.steps_within(*np.array([column.low, column.high])))
+            cuts = column.cut(np.arange(first, last) if last - first < _CELLS else np.floor(cuts))
+        return Sum(positions, columns, np.unique(cuts))
 
     @property
     def derived(self) -> tuple[int, ...]:
+        """The positions that have no factor."""
         return self.positions[2:]
 
+    @cached_property
+    def exact(self) -> bool:
+        """Whether the staircase has no error: each cell holds one value, or an addend is fixed."""
+        a, b, _ = self.columns
+        each = a.step and a.high - a.low < (len(self.cuts) + 0.5) * a.step
+        return bool(each) or a.low == a.high or b.low == b.high
+
     def texts(self) -> list[str]:
+        """The rule in words, as it is reported and as a spec turns it off."""
         return ["{} + {} = {}".format(*(quote_name(column.name) for column in self.columns))]
 
     def coarser(self) -> "Sum":
-        """With half the cells, which shows how large the staircase's error is."""
-        return replace(self, cuts=self.cuts[::2])
+        """With half the cells and other edges, which shows how large the staircase's error is."""
+        column, cuts = self.columns[0], self.cuts[:-1:2] / 2 + self.cuts[1::2] / 2
+        return replace(self, cuts=column.cut(np.floor(column.steps(cuts))) if column.step else cuts)
+
+    def given(self, position: int, column: Column, warp: Warp) -> "Sum":
+        """With this constant column for the addend at `position`. `warp` is the first addend's."""
+        a, b, total = self.columns
+        a, b = (column, b) if position == self.positions[0] else (a, column)
+        atoms = tuple(np.unique(np.add.outer(a.atoms, b.atoms)).tolist())
+        low, high, gaps = a.low + b.low, a.high + b.high, a.gaps or b.gaps
+        total = replace(total, low=low, high=high, atoms=atoms, gaps=gaps)
+        return Sum.of(self.positions, (a, b, total), warp)
 
     def apply(self, values: Floats) -> None:
-        total, column = values[:, self.positions[0]] + values[:, self.positions[1]], self.columns[2]
-        values[:, self.positions[2]] = column.snap(total)
+        """Turn (rows, columns) latent cells into the rows' own, in place."""
+        a, b, column = values[:, self.positions[0]], values[:, self.positions[1]], self.columns[2]
+        tidy = column.rounded(total := column.snap(a + b))
+        values[:, self.positions[2]] = np.where(_adds(a, b, tidy), tidy, total)
 
-    def pulled_back(self, pieces: Pieces) -> Pieces:
+    def preimages(self, values: Floats) -> Preimages:
+        """Each row itself, where its total says no more than its addends do."""
+        a, b, total = values[:, self.positions].T
+        owner = np.flatnonzero(np.isnan(total) | _adds(a, b, total))
+        return Preimages(owner, values[owner])
+
+    def pulled_back(self, pieces: Pieces, cover: bool = False) -> Pieces:
+        """The disjoint boxes of latent cells that `apply` maps into each of these, or nearly.
+
+        With `cover`, the stairs are tall enough to hold every such cell, and so some others.
+        """
         if (asked := pieces.clauses.get(self.positions[2])) is None:
             return pieces
         a, b, c = map(pieces.ranges, self.positions)
         free, own = np.setdiff1d(np.arange(len(pieces.owner)), asked.box), asked.box
         gaps = own[c.missing[own]]
+        whole = (c.low[own] == -np.inf) & (c.high[own] == np.inf)
+        present = [Spans.present(x.low, x.high) for x in (a, b)]
         parts = [
             (free, a.at(free), b.at(free)),
             (gaps, a.at(gaps).absent(self.columns[0].gaps), b.at(gaps)),
-            (gaps, _present(a.low[gaps], a.high[gaps]), b.at(gaps).absent(self.columns[1].gaps)),
+            (gaps, present[0].at(gaps), b.at(gaps).absent(self.columns[1].gaps)),
+            (own[whole], present[0].at(own[whole]), present[1].at(own[whole])),
         ]
-        own = own[np.all([x.low[own] <= x.high[own] for x in (a, b, c)], axis=0)]
-        single = (b.high[own] - b.low[own]) <= 1.5 * self.columns[1].step
-        point, own = own[single], own[~single]
-        value = _middle(b.at(point), self.columns[1])
-        second = _present(b.low[point], b.high[point])
-        parts.append((point, _remainder(a.at(point), c.at(point), value), second))
-        own, first = self._cells(own, a)
-        value = _middle(first, self.columns[0])
-        parts.append((own, first, _remainder(b.at(own), c.at(own), value)))
+        own = own[~whole & (c.low[own] <= c.high[own])]
+        # Where the second addend has one value, such as an atom, the first needs no stairs.
+        place, second = b.at(own).between(np.empty(0), self.columns[1])
+        own, single = own[place], second.high - second.low <= 1.5 * self.columns[1].step
+        point, stairs = np.flatnonzero(single), np.flatnonzero(~single)
+        value = _middle(second.at(point), self.columns[1])
+        first = _remainder(a.at(own[point]), c.at(own[point]), value, value)
+        parts.append((own[point], first, second.at(point)))
+        place, first = a.at(own[stairs]).between(self.cuts, self.columns[0])
+        own, second = own[stairs[place]], second.at(stairs[place])
+        middle = _middle(first, self.columns[0])
+        ends = self.columns[0].values_within(first.low, first.high) if cover else (middle, middle)
+        parts.append((own, first, _remainder(second, c.at(own), *ends)))
         source, first, second = _joined(parts)
         return pieces.split(source, dict(zip(self.positions, (first, second, None), strict=True)))
 
-    def _cells(self, boxes: Ints, spans: _Spans) -> tuple[Ints, _Spans]:
-        """Each box once for every cell that its range meets, and its range within that cell."""
-        first, last = np.searchsorted(self.cuts, [spans.low[boxes], spans.high[boxes]])
-        sizes = last - first + 1
-        boxes = np.repeat(boxes, sizes)
-        cell = np.arange(len(boxes)) + np.repeat(first - np.cumsum(sizes) + sizes, sizes)
-        low = np.r_[-np.inf, np.nextafter(self.cuts, np.inf)][cell]
-        high = np.r_[self.cuts, np.inf][cell]
-        return boxes, _present(
-            np.maximum(low, spans.low[boxes]), np.minimum(high, spans.high[boxes])
-        )
+
+def _joined(parts: Sequence[tuple[Ints, Spans, Spans]]) -> tuple[Ints, Spans, Spans]:
+    source, first, second = zip(*parts, strict=True)
+    first_, second_ = (Spans(*map(np.concatenate, zip(*x, strict=True))) for x in (first, second))
+    return np.concatenate(source), first_, second_
 
 
-def _middle(spans: _Spans, column: Column) -> Floats:
+def _adds(a: Floats, b: Floats, total: Floats) -> Bools:
+    return np.asarray(np.abs(a + b - total) <= _ROUNDING * (np.abs(a) + np.abs(b)))
+
+
+def _middle(spans: Spans, column: Column) -> Floats:
     """A value that stands for each range: its middle, or its one finite end."""
-    low = np.maximum(spans.low, column.low - column.step / 2)
-    high = np.minimum(spans.high, column.high + column.step / 2)
-    ends = (
-        np.where(np.isfinite(low), low, high - column.step),
-        np.where(np.isfinite(high), high, low + column.step),
-    )
-    middle = np.nan_to_num(ends[0] / 2 + ends[1] / 2)
+    low, high = column.values_within(spans.low, spans.high)
+    low, high = np.where(np.isfinite(low), low, high), np.where(np.isfinite(high), high, low)
+    middle = np.where(np.isfinite(low), low, 0) / 2 + np.where(np.isfinite(high), high, 0) / 2
     return column.grid(np.rint(column.steps(middle))) if column.step else middle
 
 
-def _remainder(spans: _Spans, total: _Spans, value: Floats) -> _Spans:
-    """The part of each range in which, with `value` added, a cell lies in the total's range."""
-    low, high = total.low - value, total.high - value
-    slack = ROUNDING * (np.abs(value) + np.abs(spans.low))
+def _remainder(spans: Spans, total: Spans, least: Floats, most: Floats) -> Spans:
+    """The part of each range from which some value from `least` to `most` reaches the total's."""
     with np.errstate(invalid="ignore"):
-        met = (spans.low == spans.high) & (low - slack <= spans.low) & (spans.low <= high + slack)
-    return _present(
+        low, high = np.fmax(total.low - most, -np.inf), np.fmin(total.high - least, np.inf)
+        # Only a total that is one value allows for rounding, or `<` would not differ from `<=`.
+        slack = _ROUNDING * (np.abs(least) + np.abs(spans.low))
+        met = (spans.low == spans.high) & (low == high) & (np.abs(low - spans.low) <= slack)
+    return Spans.present(
         np.where(met, spans.low, np.maximum(spans.low, low)),
         np.where(met, spans.high, np.minimum(spans.high, high)),
     )

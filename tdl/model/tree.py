@@ -94,17 +94,17 @@ def outside(
     return joint * product(list(terms[above].values()), box, joint.shape[1])
 
 
-def upward_logs(nodes: Sequence[Node], logs_of: Callable[[Node], Floats]) -> Floats:
+def upward_logs(nodes: Sequence[Node], logs_of: Callable[[int], Floats]) -> Floats:
     """The root's message in logs, where `logs_of` gives the sum of a node's own (rows, states)."""
     pending: dict[int, Floats] = {}
     for number in range(len(nodes) - 1, 0, -1):
         node = nodes[number]
-        logs = logs_of(node) + pending.pop(number, 0.0)
+        logs = logs_of(number) + pending.pop(number, 0.0)
         top = np.nan_to_num(logs.max(axis=1, keepdims=True), neginf=0)
         with np.errstate(divide="ignore"):
             logs = top + np.log(node.table.expect(np.exp(logs - top)))
         pending[node.parent] = logs + pending.get(node.parent, 0.0)
-    return logs_of(nodes[0]) + pending.get(0, 0.0)
+    return logs_of(0) + pending.get(0, 0.0)
 
 
 def draw_states(
