@@ -52,8 +52,6 @@ def settle(rows: Rows, names: Sequence[str], error: Doubt) -> Rows:
 def _evidence(cells: Words, convention: Convention) -> Any:
     if convention == "day_first":
         return day_comes_first(cells.words)
-    if cells.notation.decimal:
-        return None
     # A few numbers among labels say nothing of how numbers are written.
     odd = cells.unreadable_words & ~cells.amounts.doubtful
     return None if odd.mean() > 0.5 else decimal_mark(cells.words, cells.notation.thousands)

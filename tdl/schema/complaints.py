@@ -102,7 +102,7 @@ def _text(cell: str) -> str:
 
 def _mend_or_mark(cell: str) -> str:
     """Only a cell without a value of its own may be called a gap."""
-    if re.search(r"\d", text := _text(cell)) and not text.startswith("0000-00-00"):
+    if re.search(r"\d", text := _text(cell)) and not text.startswith(("0000-00-00", "#DIV/0")):
         return "mend the cell"
     return f'mend the cell or, if it marks a gap, set missing="{text}" in table(...)'
 

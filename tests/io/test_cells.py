@@ -50,6 +50,7 @@ def test_a_late_cell_or_another_column_settles_a_comma(read, monkeypatch):
     assert late.values[[0, -1], 0].tolist() == [1.25, 0.5]
     assert "the commas in 'a' are decimal marks" in late.notes[0]
     assert read('a,b\n"1,250",0.5\n"2,000",0.7\n').values[:, 0].tolist() == [1250, 2000]
+    assert read('a,b\n"1,000.5","1,250"\n2,"2,000"\n').values[:, 1].tolist() == [1250, 2000]
     assert read('a,b\n1.250,"0,5"\n2.000,"0,7"\n').values[:, 0].tolist() == [1250, 2000]
 
 
