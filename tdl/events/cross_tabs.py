@@ -17,6 +17,8 @@ MOST_CELLS = 1200
 # A number has a cell for each value if they are at most twice its bins. Each tail has bins that
 # hold a quarter as much as the one before, down to this many rows.
 _BINS, _TAIL_ROWS, _MOST_LABELS = 16, 8, 300
+# A value stands out if it holds this many times as much as the median value.
+_SPIKE = 20
 # A group of fewer rows has no mean.
 LEAST_GROUP = 3
 
@@ -38,9 +40,12 @@ def column_cells(
         tails = tails[tails * len(index) >= _TAIL_ROWS][:4]
         levels = np.r_[np.arange(1, bins) / bins, tails, 1 - tails] * masses.sum()
         last = np.searchsorted(np.cumsum(masses)[:-1], levels)
-        # A value that holds a bin's worth of the rows is a cell by itself.
-        heavy = np.flatnonzero(masses[1:] * bins > masses.sum())
-        values = values[np.unique(np.r_[last, heavy, len(values) - 1])]
+        # A value that stands out is a cell by itself, and no cell spans a wide empty stretch.
+        heavy = np.argsort(-masses, kind="stable")[: bins // 4]
+        heavy = heavy[masses[heavy] > min(_SPIKE * np.median(masses), masses.sum() / bins)]
+        empty = np.flatnonzero(np.diff(values) * bins > 2 * np.ptp(values))
+        ends = np.r_[last, heavy, np.maximum(heavy - 1, 0), empty, len(values) - 1]
+        values = values[np.unique(ends)]
     cuts = Ranges.covering(column, np.arange(len(values[:-1])), values[:-1], values[:-1]).high
     low, high = np.r_[-np.inf, np.nextafter(cuts, np.inf)], np.r_[cuts, np.inf]
     if column.gaps:

@@ -79,6 +79,8 @@ class CrossTabGradient(Gradient):
         )
         first, second = tabs.owners[tabs.first], tabs.owners[tabs.second]
         weight = np.where(first < 0, emphasis, latent[first] != latent[second])
+        # The means are few, and together weigh about as much as the counts.
+        weight[self._centred] *= np.clip(len(tabs) / max(len(self._centred), 1) - 1, 1, 3 * emphasis)
         self._loss = loss_of(goal, 1.0)
         self._loss.scale[:] *= weight
         self._every = np.arange(len(tabs))

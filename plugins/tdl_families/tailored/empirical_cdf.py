@@ -8,6 +8,9 @@ import numpy as np
 from tdl.api import Bools, Floats, Table, spiking_steps
 
 _LEVELS = 2500
+# A stretch is empty if it is this many times the mean spacing of the rows on either side, and this
+# share of the column's range. It then keeps only a little of the mass that a gap between rows has.
+_EMPTY, _NEIGHBOURS, _LEAST_RANGE, _KEPT = 12, 8, 0.02, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,7 +18,8 @@ class EmpiricalCdf:
     """`values` are in steps on a stepped column, and an atom has two points, under and over it.
 
     `weights` are the shares of the rows whose ranges end at each point. The `fixed` points are
-    the ends and the atoms, and `spikes` are the sides of grid values that stand out.
+    the ends and the atoms, and `spikes` are the sides of empty stretches, and of grid values
+    that stand out.
     `tied` is the share of the rows that repeat an earlier value.
     """
 
@@ -26,6 +30,23 @@ class EmpiricalCdf:
     spikes: Bools
     mirrored: tuple[bool, bool]
     tied: float
+
+
+def _with_empty_stretches(
+    values: Floats, shares: Floats, weights: Floats, fixed: Bools, spikes: Bools
+) -> tuple[Floats, Floats, Floats, Bools, Bools]:
+    """With two more spikes in each stretch that parts clusters, one spacing in from each side."""
+    gaps = np.diff(values)
+    for at in np.flatnonzero(gaps > _LEAST_RANGE * np.ptp(values))[::-1].tolist():
+        sides = gaps[max(at - _NEIGHBOURS, 0) : at], gaps[at + 1 : at + 1 + _NEIGHBOURS]
+        spacings = [float(side.mean()) if len(side) else 0.0 for side in sides]
+        if 0 < _EMPTY * max(spacings) < gaps[at]:
+            under, over = (spacing or max(spacings) for spacing in spacings)
+            levels = shares[at] + (shares[at + 1] - shares[at]) * (0.5 + _KEPT * np.array([-0.5, 0.5]))
+            values = np.insert(values, at + 1, [values[at] + under, values[at + 1] - over])
+            shares, weights = np.insert(shares, at + 1, levels), np.insert(weights, at + 1, [0, 0])
+            fixed, spikes = np.insert(fixed, at + 1, [False] * 2), np.insert(spikes, at + 1, [True] * 2)
+    return values, shares, weights, fixed, spikes
 
 
 def empirical_cdf(table: Table, position: int) -> EmpiricalCdf:
@@ -52,6 +73,7 @@ def empirical_cdf(table: Table, position: int) -> EmpiricalCdf:
     weights = np.bincount(point, np.repeat(masses * ~atom / 2, 2)).astype(float)
     spikes = np.bincount(point, np.repeat(spike, 2)) > 0
     values, shares, fixed = values.ravel()[own], shares.ravel()[own], fixed[own]
+    values, shares, weights, fixed, spikes = _with_empty_stretches(values, shares, weights, fixed, spikes)
     # Every stretch between the rows, and each tail, keeps a little mass for values not yet seen.
     unseen = 1 / (len(cells) + 1)
     shares = (1 - unseen) * shares + unseen * np.linspace(0.25, 0.75, len(shares))

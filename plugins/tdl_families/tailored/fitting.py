@@ -1,5 +1,6 @@
 """The whole of the fit: rules, warps, a structure, growth by EM, and the descent."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
@@ -43,14 +44,12 @@ def settings_for(task: Task, size: int | None, min_rows: int) -> Settings:
         price = 0.15 if len(task.table.values) >= _LEAST_HELD else 1.0
         settings = replace(
             settings,
-            narrowing=1.0,
+            narrowing=1.0, tie=0.0,
             narrowest=0.005,
             fallback_rows=0.5,
             least_price=price,
             split_steps=20,
         )
-    elif size is None:
-        settings = replace(settings, least_price=0.3)
     return settings
 
 
@@ -113,6 +112,8 @@ def _grown(frame: Frame, rows: Rows, budget: Budget, objective: Objective) -> Tr
     room = float(max(budget.size - budget.fixed(frame), 1))
     if settings.min_rows > 1 and objective.goals:
         room = min(room, max(settings.bytes_per_row / settings.min_rows * table.observations, 400))
+    if objective.goals and not budget.firm:
+        room = min(room, settings.usual_bytes * (len(frame.latent) - 0.8) * math.sqrt(table.observations) + 100)
     seen, held = rows, None
     if not objective.goals and len(rows) >= _LEAST_HELD:
         seen, others = rows.parted(settings.held_share)
@@ -149,7 +150,9 @@ def _trial(tree: Tree, rows: Rows, objective: Objective) -> float:
 
 
 def _steps(tree: Tree, settings: Settings) -> int:
-    most = settings.flat_steps if len(tree.states) == 1 else settings.tree_steps
+    """Few states settle soon, and a step on many costs much."""
+    work = sum(tree.states[node] for key, node in tree.owners.items() if key >= 0)
+    most = np.clip(settings.step_work / work, settings.least_steps, settings.most_steps)
     return int(min(most, settings.least_steps + 4 * sum(tree.states)))
 
 

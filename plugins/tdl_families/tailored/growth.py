@@ -15,12 +15,11 @@ from scipy import sparse
 from tdl.api import Conditional, Floats, Ints
 from tdl_families.tailored.likelihood import Rows, improved
 from tdl_families.tailored.parameters import STRANDS, Parameters
+from tdl_families.tailored.splitting import split
 from tdl_families.tailored.tree import Regrouping, Tree, matrix, merging, splitting
 
 # About what each thing costs in the file.
 ENTRY_BYTES, GAUSSIAN_BYTES, STATE_BYTES = 1.0, 1.6, 0.5
-# The most cells of one column's table, which the kernels hold dense.
-_MOST_CELLS = 2**22
 
 
 def estimated_bytes(tree: Tree) -> float:
@@ -28,44 +27,6 @@ def estimated_bytes(tree: Tree) -> float:
     tables = sum(ENTRY_BYTES * len(t.mass) + STATE_BYTES * len(t) for t in tree.tables.values())
     gaussians = GAUSSIAN_BYTES * sum(own.shape[1] for own in tree.gaussians.values())
     return tables + gaussians + STATE_BYTES * sum(tree.states)
-
-
-def split(tree: Tree, rows: Rows, most: int, least: int) -> tuple[Tree, list[Ints]]:
-    """With the heaviest states halved and nudged apart, and each node's first halves.
-
-    A node gets at most `most` states, and no half has under `least` rows.
-    """
-    rng, settings, sources = rows.rng, rows.settings, []
-    for positions, shares in zip(tree.structure.positions, tree.shares, strict=True):
-        widest = max(map(tree.frame.outcomes, positions), default=0)
-        room = max(min(most, _MOST_CELLS // max(widest, 1)) - len(shares), 0)
-        heavy = np.argsort(-shares)[:room]
-        heavy = heavy[shares[heavy] * rows.count >= 2 * least - 1e-6]
-        sources.append(np.sort(np.r_[np.arange(len(shares)), heavy]))
-    tree = tree.regrouped(list(map(splitting, sources, tree.states)))
-    firsts: list[Ints] = [np.flatnonzero(np.diff(source) == 0) for source in sources]
-    sides = [np.zeros(len(source)) for source in sources]
-    for side, first in zip(sides, firsts, strict=True):
-        side[first], side[first + 1] = 1, -1
-
-    def nudged(key: int, table: Conditional) -> Conditional:
-        noise = np.abs(sides[tree.owners[key]])[table.state]
-        if key < 0:
-            noise = np.maximum(noise, np.abs(sides[-key])[table.outcome])
-        mass = table.mass * np.exp(settings.nudge * noise * rng.standard_normal(len(noise)))
-        return Conditional.normalised(
-            table.state, table.outcome, mass, table.fallback, table.background
-        )
-
-    gaussians = dict(tree.gaussians)
-    for positions, source, side in zip(tree.structure.positions, sources, sides, strict=True):
-        if numeric := [position for position in positions if position in gaussians]:
-            centres, widths = np.array([gaussians[position] for position in numeric]).swapaxes(0, 1)
-            way = rng.standard_normal((len(numeric), source[-1] + 1))[:, source] * widths
-            way *= settings.parting * side / np.linalg.norm(way, axis=0)
-            moved = np.array([centres + way * widths, widths * np.sqrt(1 - way**2)])
-            gaussians |= zip(numeric, moved.swapaxes(0, 1), strict=True)
-    return replace(tree.edited(nudged), gaussians=gaussians), firsts
 
 
 def _targets(count: int, firsts: Ints) -> Ints:
@@ -170,6 +131,9 @@ def shrunk(
 ) -> tuple[Tree, float]:
     """Merged and pruned at the least price that leaves about `size` bytes, and that price."""
     settings = rows.settings
+    # Where the likelihood cannot tell splits apart, those of heavy states serve ranges best.
+    ties = (settings.tie * rows.count * (s[f] + s[f + 1]) for s, f in zip(tree.shares, firsts, strict=True))
+    gains = [np.maximum(gain, 0) + tie for gain, tie in zip(gains, ties, strict=True)]
     worths = {key: entry_worth(tree, key, rows) for key in tree.tables}
 
     def undone(price: float) -> list[Ints]:
@@ -209,7 +173,9 @@ def refined(tree: Tree, rows: Rows) -> Tree:
     settings, steps = rows.settings, rows.settings.split_steps
     sizes = _batch_size(tree, rows) * np.geomspace(0.5, 1.5, steps)
     patience = settings.patience * np.geomspace(1, 8, steps)
-    return improved(tree, rows, sizes, patience, settings.narrowing)
+    # The last steps are plain, since narrowed halves would seem worse than their whole.
+    narrowing = np.where(np.arange(steps) < steps - 3, settings.narrowing, 1.0)
+    return improved(tree, rows, sizes, patience, narrowing)
 
 
 def grown_once(tree: Tree, rows: Rows, size: float, most: int) -> tuple[Tree, float]:

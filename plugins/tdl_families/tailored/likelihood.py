@@ -61,14 +61,15 @@ class Rows:
         """One batch on which to compare trees."""
         return self.batch(4000)
 
-    def batch(self, size: float) -> Batch:
+    def batch(self, size: float, whole: bool = True) -> Batch:
         """About `size` rows by Poisson sampling, or all of them if that is not many more."""
-        if 1.5 * size >= (count := np.count_nonzero(self.shares)):
+        count = np.count_nonzero(self.shares)
+        if whole and 1.5 * size >= count:
             rows = np.flatnonzero(self.shares)
             return Batch(rows, self.shares[rows] * count, 1.0)
         chances = np.minimum(self._chances * size, 1)
         rows = np.flatnonzero(self.rng.random(len(self)) < chances)
-        weights = self.shares[rows] / chances[rows]
+        weights = self.shares[rows] / (chances if whole else self._chances)[rows]
         return Batch(rows, weights * len(rows) / weights.sum(), size / count)
 
     def jobs(self, batch: Batch, **options: Any) -> list[Callable[[Strand], object]]:
@@ -140,15 +141,15 @@ class Statistics:
         return self.joint + self._prior / count, seen + prior, variances
 
 
-def improved(tree: Tree, rows: Rows, sizes: Floats, patience: Floats, narrowing: float = 1) -> Tree:
+def improved(tree: Tree, rows: Rows, sizes: Floats, patience: Floats, narrowing: Floats | float = 1) -> Tree:
     """After a step of EM on a batch of each of these `sizes`.
 
     Narrowing the Gaussians before each step makes them share out the rows more as k-means would.
     """
     parameters = Parameters(tree)
     statistics = Statistics(parameters, rows)
-    for size, own in zip(sizes, patience, strict=True):
-        parameters.widths *= narrowing
+    for size, own, factor in np.broadcast(sizes, patience, narrowing):
+        parameters.widths *= factor
         parameters.settle(rows.settings.narrowest)
         statistics.update(rows.batch(size), own)
         joint, _, variances = statistics.smoothed()

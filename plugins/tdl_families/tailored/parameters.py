@@ -198,6 +198,10 @@ class Strand:
         fallback, background = leaves.fallback[position], leaves.background[position]
         return lines, vector[fallback:][:states], vector[background:][:outcomes]
 
+    def by_lines(self, position: int, outcomes: int) -> Floats:
+        """The (outcomes, states) gradient by a column's table, also where it has no entry."""
+        return self._table(self.gradient, position, outcomes)[0]
+
     def expect(self, position: int, values: Floats) -> Floats:
         """Each state's expectations of (lines, outcomes) values of a column's table."""
         lines, fallback, background = self._table(self.natural, position, values.shape[1])

@@ -11,6 +11,7 @@ from tdl_families.tailored import growth
 from tdl_families.tailored.budget import Budget
 from tdl_families.tailored.frame import Frame
 from tdl_families.tailored.likelihood import Rows, improved
+from tdl_families.tailored.splitting import split
 from tdl_families.tailored.structure import clustered, structure_of
 from tdl_families.tailored.tree import Structure, Tree
 
@@ -58,7 +59,7 @@ class Grower:
             before = growth.estimated_bytes(self.tree) * self._ratio
             if full_rounds <= 0 or self._idle >= settings.held_rounds + (max(self.tree.states) < 8):
                 break
-            step = max(settings.closing * (room - before), 0.2 * room)
+            step = max(settings.closing * (room - before), 0.3 * room)
             size = min(room, max(settings.growth * before, before + 400), before + step)
             announce("growing", min(before / room, 1))
             states = sum(self.tree.states)
@@ -68,8 +69,10 @@ class Grower:
             estimate, used = growth.estimated_bytes(self.tree), self.budget.used(self.tree)
             self._ratio = (max(used - fixed, 0) + 100) / (estimate + 100)
             self._cramped = price > settings.least_price
-            full_rounds -= size == room and self._cramped
-            self._judge(self._cramped or sum(self.tree.states) > (1 + _STALLED) * states)
+            grew = sum(self.tree.states) > (1 + _STALLED) * states
+            if size == room and self._cramped:
+                full_rounds = full_rounds - 1 if grew else 0
+            self._judge(self._cramped or grew)
             log(f"{sum(self.tree.states):,} states in {used:,} bytes, at {price:.2g} nats a byte")
 
     def _judge(self, grew: bool) -> None:
@@ -96,5 +99,5 @@ def finished(tree: Tree, rows: Rows) -> Tree:
 def exactly(tree: Tree, rows: Rows, count: int) -> Tree:
     """A flat mixture of `count` components, by splits that are all kept."""
     while len(tree.weights) < count:
-        tree = growth.refined(growth.split(tree, rows, count, 0)[0], rows)
+        tree = growth.refined(split(tree, rows, count, 0)[0], rows)
     return tree

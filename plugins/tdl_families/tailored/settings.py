@@ -32,7 +32,11 @@ class Settings:
     # A split's halves start this many widths from its centre, and their masses differ by this
     # many nats. Less leaves EM at the saddle for longer.
     parting: float = 0.7
-    nudge: float = 0.7
+    nudge: float = 0.3
+    lean: float = 0.6
+    rare_seeds: float = 1.0
+    tie: float = 0.003
+    usual_bytes: float = 8.0
     # EM's steps after a split and after the merges, and its batches' rows: at least so many, and
     # so many for each state. An estimate that expects `patience` of a batch's rows moves halfway.
     split_steps: int = 12
@@ -56,8 +60,8 @@ class Settings:
     # A round multiplies the bytes by at most `growth`, and takes at most this share of those that
     # are left, so that later splits can compete for them. Rounds at the full size trade them.
     growth: float = 2.5
-    closing: float = 0.5
-    full_rounds: int = 3
+    closing: float = 0.6
+    full_rounds: int = 5
     most_states: int = 4096
     # Structures race until they have this share of the bytes, or this many.
     race_share: float = 0.3
@@ -78,8 +82,8 @@ class Settings:
 
     # The descent's steps, and the functions that each sees. A tree's steps cost more, so it has
     # fewer. The rate falls to zero in a straight line; Adam's two means span so many steps.
-    flat_steps: int = 1600
-    tree_steps: int = 600
+    most_steps: int = 1600
+    step_work: float = 6e6
     least_steps: int = 400
     batch: int = 512
     rate: float = 0.04

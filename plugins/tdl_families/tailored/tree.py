@@ -88,15 +88,7 @@ class Tree:
                     entries @ changes[-key].share,
                     background @ changes[-key].share,
                 )
-            entries.sort_indices()
-            entries = entries.tocoo()
-            tables[key] = Conditional(
-                entries.row.astype(int),
-                entries.col.astype(int),
-                entries.data,
-                blend @ table.fallback,
-                background,
-            )
+            tables[key] = table_of(entries, blend @ table.fallback, background)
         for position, (centres, widths) in self.gaussians.items():
             blend = changes[self.owners[position]].blend
             present = np.ones(len(centres))
@@ -113,6 +105,14 @@ class Tree:
     def edited(self, edit: Callable[[int, Conditional], Conditional]) -> "Tree":
         """With each table replaced by `edit` of its key and itself."""
         return replace(self, tables={key: edit(key, own) for key, own in self.tables.items()})
+
+
+def table_of(entries: Any, fallback: Floats, background: Floats) -> Conditional:
+    """From a sparse (states, outcomes) matrix of entries."""
+    entries = sparse.csr_array(entries)
+    entries.sort_indices()
+    state = np.repeat(np.arange(len(fallback)), np.diff(entries.indptr))
+    return Conditional(state, entries.indices.astype(int), entries.data, fallback, background)
 
 
 def matrix(rows: Ints, columns: Ints, values: Floats, shape: tuple[int, int]) -> Any:
