@@ -45,7 +45,7 @@ class TailoredMixture(Family):
     def default_terms(self, table: Table, losses: bool) -> Mapping[str, float]:
         if not losses:
             return {"nll": 1.0}
-        return {"nll": 0.0001 if self.size or self.components else 0.001}
+        return {"nll": 0.00003 if self.size or self.components else 0.001}
 
     def build(self, task: Task) -> Basis:
         # Imported here because it loads numba, which most commands never need.

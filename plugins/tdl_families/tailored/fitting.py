@@ -131,7 +131,7 @@ def _grown(frame: Frame, rows: Rows, budget: Budget, objective: Objective) -> Tr
 
     def loss(grower: search.Grower) -> float:
         with step(f"racing a structure of {len(grower.tree.states)} nodes"):
-            grower.grow(min(settings.race_share * room, settings.race_bytes), 1)
+            grower.grow(min(settings.race_share * room, settings.race_bytes), 2)
             value = -grower.score if held else _trial(grower.best, rows, objective)
             log(f"its objective is {value:.5g}")
         return value

@@ -113,7 +113,7 @@ def pruned(tree: Tree, rows: Rows, price: float) -> Tree:
     return tree.edited(edit)
 
 
-def _state_bytes(tree: Tree, rows: Rows, price: float, worths: dict[int, Floats]) -> list[Floats]:
+def _state_bytes(tree: Tree, price: float, worths: dict[int, Floats]) -> list[Floats]:
     """The bytes that each state takes, with half of each link that it is in."""
     sizes = [np.full(count, STATE_BYTES) for count in tree.states]
     for position in tree.gaussians:
@@ -127,7 +127,7 @@ def _state_bytes(tree: Tree, rows: Rows, price: float, worths: dict[int, Floats]
 
 
 def shrunk(
-    tree: Tree, firsts: Sequence[Ints], gains: Sequence[Floats], rows: Rows, size: float
+    tree: Tree, firsts: Sequence[Ints], gains: Sequence[Floats], rows: Rows, size: float, least: float
 ) -> tuple[Tree, float]:
     """Merged and pruned at the least price that leaves about `size` bytes, and that price."""
     settings = rows.settings
@@ -138,7 +138,7 @@ def shrunk(
 
     def undone(price: float) -> list[Ints]:
         chosen = []
-        sizes = _state_bytes(tree, rows, price, worths)
+        sizes = _state_bytes(tree, max(price, least), worths)
         for first, gain, size, shares in zip(firsts, gains, sizes, tree.shares, strict=True):
             light = (
                 np.minimum(shares[first], shares[first + 1]) * rows.count < settings.min_rows - 0.5
@@ -148,7 +148,7 @@ def shrunk(
         return chosen
 
     def at(price: float) -> Tree:
-        return pruned(merged(tree, undone(price)), rows, max(price, settings.least_entry))
+        return pruned(merged(tree, undone(price)), rows, max(price, least))
 
     low = high = settings.least_price
     best = at(low)
@@ -165,7 +165,9 @@ def shrunk(
 
 
 def _batch_size(tree: Tree, rows: Rows) -> float:
-    return max(rows.settings.least_batch, rows.settings.batch_per_state * max(tree.states))
+    settings, entries = rows.settings, max((len(t.mass) for t in tree.tables.values()), default=0)
+    wanted = max(settings.batch_per_state * max(tree.states), settings.batch_per_entry * entries)
+    return float(np.clip(wanted, settings.least_batch, settings.most_batch))
 
 
 def refined(tree: Tree, rows: Rows) -> Tree:
@@ -178,12 +180,14 @@ def refined(tree: Tree, rows: Rows) -> Tree:
     return improved(tree, rows, sizes, patience, narrowing)
 
 
-def grown_once(tree: Tree, rows: Rows, size: float, most: int) -> tuple[Tree, float]:
+def grown_once(tree: Tree, rows: Rows, size: float, most: int, least: float) -> tuple[Tree, float]:
     """After one round, within about `size` bytes and `most` states a node; and its price."""
-    tree, firsts = split(tree, rows, most, rows.settings.min_rows)
+    # Splitting every state would be wasted where few of the splits can stay.
+    share = np.clip(rows.settings.least_split + 2 * (size / estimated_bytes(tree) - 1), rows.settings.least_split, 1)
+    tree, firsts = split(tree, rows, most, rows.settings.min_rows, share)
     if not any(map(len, firsts)):
         return tree, 0.0
     tree, batch, settings = refined(tree, rows), _batch_size(tree, rows), rows.settings
-    tree, price = shrunk(tree, firsts, split_gains(tree, firsts, rows, 4 * batch), rows, size)
+    tree, price = shrunk(tree, firsts, split_gains(tree, firsts, rows, 4 * batch), rows, size, least)
     sizes, patience = np.full((2, settings.merge_steps), [[2 * batch], [4 * settings.patience]])
     return improved(tree, rows, sizes, patience, settings.narrowing), price

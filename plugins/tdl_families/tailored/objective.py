@@ -48,7 +48,9 @@ class Objective:
             for goal in goals
             for functions, places in goal.functions.parts()
         ]
-        return Objective(parts, max(task.terms.get("nll", 0), settings.floor_nll * scale), settings)
+        deviance = sum(g.scale[0] for g in goals if isinstance(g.functions, CrossTabs))
+        nll = max(task.terms.get("nll", 0), settings.floor_nll * deviance)
+        return Objective(parts, nll, settings)
 
     def exact(self) -> "Objective":
         """Only the goals whose values and gradients are exact."""

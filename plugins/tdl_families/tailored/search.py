@@ -15,17 +15,23 @@ from tdl_families.tailored.splitting import split
 from tdl_families.tailored.structure import clustered, structure_of
 from tdl_families.tailored.tree import Structure, Tree
 
-_MOST_ROUNDS = 24
+_MOST_ROUNDS, _MANY_LABELS = 24, 2000
 # A round that adds less than this share to the bytes has found little.
 _STALLED = 0.04
 
 
 def structures(frame: Frame, information: Floats) -> Iterator[Structure]:
-    """One node for all the columns, a few nodes, and a node for each column."""
-    columns = len(frame.latent)
+    """One node for all the columns, a few nodes, and a node for each column.
+
+    A column of very many labels always has its own, since each state of a node pays for them.
+    """
+    large = np.array([frame.outcomes(position) > _MANY_LABELS for position in frame.latent])
+    columns, others = np.count_nonzero(~large), np.ix_(~large, ~large)
     few = round(1.2 * math.sqrt(columns))
     for nodes in (1, *([few] if columns > 5 else []), *([columns] if columns > 3 else [])):
-        yield structure_of(list(frame.latent), information, clustered(information, nodes))
+        groups = -1 - np.arange(len(large))
+        groups[~large] = clustered(information[others], nodes)
+        yield structure_of(list(frame.latent), information, groups)
 
 
 @dataclass
@@ -55,6 +61,7 @@ class Grower:
         """Until the parameters have filled `room` bytes for some rounds, or more do not help."""
         settings, fixed = self.rows.settings, self.budget.fixed(self.tree.frame)
         self._idle = min(self._idle, 1) if self._cramped else self._idle
+        least = max(settings.least_entry, settings.entry_price * self.rows.count / room)
         for _ in range(_MOST_ROUNDS):
             before = growth.estimated_bytes(self.tree) * self._ratio
             if full_rounds <= 0 or self._idle >= settings.held_rounds + (max(self.tree.states) < 8):
@@ -64,8 +71,7 @@ class Grower:
             announce("growing", min(before / room, 1))
             states = sum(self.tree.states)
             self.tree, price = growth.grown_once(
-                self.tree, self.rows, size / self._ratio, self.most
-            )
+                self.tree, self.rows, size / self._ratio, self.most, least)
             estimate, used = growth.estimated_bytes(self.tree), self.budget.used(self.tree)
             self._ratio = (max(used - fixed, 0) + 100) / (estimate + 100)
             self._cramped = price > settings.least_price

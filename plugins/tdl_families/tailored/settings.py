@@ -27,7 +27,7 @@ class Settings:
     fallback_rows: float = 0.05
     width_rows: float = 1.0
     # The least width, in scores. Likelihood would spend states on detail that no range sees.
-    narrowest: float = 0.01
+    narrowest: float = 0.02
 
     # A split's halves start this many widths from its centre, and their masses differ by this
     # many nats. Less leaves EM at the saddle for longer.
@@ -39,14 +39,17 @@ class Settings:
     usual_bytes: float = 8.0
     # EM's steps after a split and after the merges, and its batches' rows: at least so many, and
     # so many for each state. An estimate that expects `patience` of a batch's rows moves halfway.
-    split_steps: int = 12
+    split_steps: int = 16
     merge_steps: int = 2
     least_batch: int = 2048
     batch_per_state: float = 5.0
-    patience: float = 2.0
+    batch_per_entry: float = 1.0
+    most_batch: int = 30_000
+    least_split: float = 0.5
+    patience: float = 1.0
     # Widths are multiplied by this before each step of EM, so that states overlap less and the
     # descent has finer parts to work with.
-    narrowing: float = 0.8
+    narrowing: float = 1.0
 
     # What an entry is worth: its rows, times at most this many nats, less a discount for the other
     # entries that would take those rows (in a column's table, and in a link). One that holds all
@@ -56,6 +59,7 @@ class Settings:
     rare_bonus: float = 3.0
     # The least prices, in nats a byte, of a split and of an entry.
     least_price: float = 0.0
+    entry_price: float = 0.3
     least_entry: float = 0.2
     # A round multiplies the bytes by at most `growth`, and takes at most this share of those that
     # are left, so that later splits can compete for them. Rounds at the full size trade them.
@@ -102,7 +106,7 @@ class Settings:
 
     # The floor under any objective: likelihood, and the deviance of cross-tabs if the spec has
     # none, each as a multiple of what the objective would be at errors of 0.002 deviations.
-    floor_nll: float = 0.05
+    floor_nll: float = 3e-5
     floor_deviance: float = 1000.0
     # The solver keeps each weight between these multiples of the descent's, which saw many more
     # functions than it does.

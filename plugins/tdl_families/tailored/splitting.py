@@ -4,6 +4,7 @@ A random nudge leaves EM near a saddle for many steps, and never finds a rare gr
 half of each state leans towards a *seed*: one of the state's own rows, more likely a rare one.
 """
 
+import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -54,15 +55,17 @@ def _shares(matrix: Any, axis: int) -> Any:
     return sparse.csr_array(scale @ matrix if axis else matrix @ scale)
 
 
-def split(tree: Tree, rows: Rows, most: int, least: int) -> tuple[Tree, list[Ints]]:
-    """With the heaviest states halved, and each node's first halves.
+def split(tree: Tree, rows: Rows, most: int, least: int, share: float = 1.0) -> tuple[Tree, list[Ints]]:
+    """With a `share` of the states halved, mostly heavy ones, and each node's first halves.
 
     A node gets at most `most` states, and no half has under `least` rows.
     """
     settings, sources = rows.settings, []
     for positions, shares in zip(tree.structure.positions, tree.shares, strict=True):
         widest = max(map(tree.frame.outcomes, positions), default=0)
-        heavy = np.argsort(-shares)[: max(min(most, _MOST_CELLS // max(widest, 1)) - len(shares), 0)]
+        room = min(most, _MOST_CELLS // max(widest, 1)) - len(shares)
+        heavy = np.argsort(-shares * rows.rng.uniform(0.3, 1, len(shares)))
+        heavy = heavy[: max(min(room, math.ceil(share * len(shares))), 0)]
         heavy = heavy[shares[heavy] * rows.count >= 2 * least - 1e-6]
         sources.append(np.sort(np.r_[np.arange(len(shares)), heavy]))
     firsts: list[Ints] = [np.flatnonzero(np.diff(source) == 0) for source in sources]
