@@ -62,6 +62,15 @@ def _cache_class() -> Any:
             digest = hashlib.sha256(b"\0".join(_ingredients(self._py_func, set()))).hexdigest()
             return super()._index_key(signature, codegen), digest
 
+        def load_overload(self, signature: Any, context: Any) -> Any:
+            try:
+                return super().load_overload(signature, context)
+            except (ImportError, AttributeError):
+                # An index that an earlier release left may name a class that has since moved.
+                with suppress(OSError):
+                    self.flush()
+                return None
+
         def save_overload(self, signature: Any, result: Any) -> None:
             # A full disk costs only the next process's time.
             with suppress(OSError):

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from tdl.api import CrossTabs, Floats, Goal, Ints, Lookup, Order, qmc_sample
-from tdl_families.tailored import kernels
+from tdl_families.tailored import sweeps
 from tdl_families.tailored.frame import Frame
 from tdl_families.tailored.gaussian import F
 from tdl_families.tailored.gradients import Gradient, loss_of
@@ -80,7 +80,9 @@ class CrossTabGradient(Gradient):
         first, second = tabs.owners[tabs.first], tabs.owners[tabs.second]
         weight = np.where(first < 0, emphasis, latent[first] != latent[second])
         # The means are few, and together weigh about as much as the counts.
-        weight[self._centred] *= np.clip(len(tabs) / max(len(self._centred), 1) - 1, 1, 3 * emphasis)
+        weight[self._centred] *= np.clip(
+            len(tabs) / max(len(self._centred), 1) - 1, 1, 3 * emphasis
+        )
         self._loss = loss_of(goal, 1.0)
         self._loss.scale[:] *= weight
         self._every = np.arange(len(tabs))
@@ -174,7 +176,7 @@ class CrossTabGradient(Gradient):
 
     def _slopes(self, moments: Floats) -> Floats:
         """The loss's slope by each product of two lines."""
-        found = kernels.slopes(self._loss, self._every, self._values(moments))
+        found = sweeps.slopes(self._loss, self._every, self._values(moments))
         slopes, centres = np.zeros(moments.size, F), self._tabs.centres[self._centred]
         slopes[self._at] = found
         slopes[self._beside] = -centres * found[self._centred]
@@ -185,8 +187,8 @@ class CrossTabGradient(Gradient):
     ) -> _Leaves:
         """Fill in a node's own lines, and give what `_push` needs of them."""
         count, states = len(node.clauses), lines.shape[1]
-        work, numbers = np.empty((count, kernels.WORK_LINES * states), F), []
-        kernels.clause_lines(strand.leaves, self._clauses, node.clauses, strand.natural, work)
+        work, numbers = np.empty((count, sweeps.WORK_LINES * states), F), []
+        sweeps.clause_lines(strand.leaves, self._clauses, node.clauses, strand.natural, work)
         lines[:count] = work[:, :states]
         for place, position in enumerate(node.numbers):
             span, present = parameters.spans[position], strand.present(position)
@@ -207,7 +209,7 @@ class CrossTabGradient(Gradient):
         count = len(node.clauses)
         work[:, : slopes.shape[1]] = slopes[:count]
         given = strand.leaves, self._clauses, node.clauses, strand.natural
-        kernels.push_lines(*given, work, strand.gradient)
+        sweeps.push_lines(*given, work, strand.gradient)
         for place, (position, (means, present)) in enumerate(
             zip(node.numbers, numbers, strict=True)
         ):

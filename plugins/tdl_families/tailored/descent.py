@@ -4,7 +4,7 @@ The likelihood enters as EM's lower bound on it, whose statistics follow the par
 step feels every rare row, without visiting it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -73,10 +73,13 @@ def descend(
                 gradient.refresh(parameters)
             if (step - first) % settings.steps_per_batch == 0:
                 announce("tailoring", step / steps)
+                adam.rake(rows.margins)
+                parameters.settle()
                 statistics.update(rows.batch(settings.descent_rows), settings.descent_patience)
                 joint, seen, variances = statistics.smoothed()
-            batches = [gradient.next_batch() for gradient in gradients]
-            by_gaussian, by_mass = objective_gradient(parameters, gradients, batches)
+            due = [gradient for gradient in gradients if step % gradient.period == 0]
+            batches = [gradient.next_batch() for gradient in due]
+            by_gaussian, by_mass = objective_gradient(parameters, due, batches)
             offsets = (statistics.means - parameters.centres) / parameters.widths
             bound = [offsets, offsets**2 + variances / parameters.widths**2 - 1]
             rate = settings.rate * (1.005 - step / steps)
@@ -113,6 +116,16 @@ class _Adam:
         parameters.widths *= np.exp(change[count : 2 * count])
         masses = np.maximum(parameters.masses * np.exp(mass_rate * change[2 * count :]), LEAST_MASS)
         parameters.masses = parameters.normalised(masses)
+
+    def rake(self, margins: Mapping[int, Floats]) -> None:
+        """One step of proportional fitting, by the masses that still move, to columns' shares."""
+        parameters, moving = self._parameters, self._moving[2 * len(self._parameters.centres) :]
+        tree, ratios = parameters.tree(), np.ones(len(moving))
+        for position, margin in margins.items():
+            table, (entries, _, background) = tree.tables[position], parameters.parts[position]
+            own = np.clip(margin / table.forward(tree.shares[tree.owners[position]]), 0.5, 2)
+            ratios[entries], ratios[background] = own[table.outcome], own
+        parameters.masses = parameters.normalised(parameters.masses * ratios**moving)
 
     def freeze(self, grids: Grids, share: float) -> None:
         """Round every width, and all else of this `share` of the states, the heaviest first.

@@ -42,10 +42,15 @@ def _with_empty_stretches(
         spacings = [float(side.mean()) if len(side) else 0.0 for side in sides]
         if 0 < _EMPTY * max(spacings) < gaps[at]:
             under, over = (spacing or max(spacings) for spacing in spacings)
-            levels = shares[at] + (shares[at + 1] - shares[at]) * (0.5 + _KEPT * np.array([-0.5, 0.5]))
+            levels = shares[at] + (shares[at + 1] - shares[at]) * (
+                0.5 + _KEPT * np.array([-0.5, 0.5])
+            )
             values = np.insert(values, at + 1, [values[at] + under, values[at + 1] - over])
             shares, weights = np.insert(shares, at + 1, levels), np.insert(weights, at + 1, [0, 0])
-            fixed, spikes = np.insert(fixed, at + 1, [False] * 2), np.insert(spikes, at + 1, [True] * 2)
+            fixed, spikes = (
+                np.insert(fixed, at + 1, [False] * 2),
+                np.insert(spikes, at + 1, [True] * 2),
+            )
     return values, shares, weights, fixed, spikes
 
 
@@ -73,7 +78,9 @@ def empirical_cdf(table: Table, position: int) -> EmpiricalCdf:
     weights = np.bincount(point, np.repeat(masses * ~atom / 2, 2)).astype(float)
     spikes = np.bincount(point, np.repeat(spike, 2)) > 0
     values, shares, fixed = values.ravel()[own], shares.ravel()[own], fixed[own]
-    values, shares, weights, fixed, spikes = _with_empty_stretches(values, shares, weights, fixed, spikes)
+    values, shares, weights, fixed, spikes = _with_empty_stretches(
+        values, shares, weights, fixed, spikes
+    )
     # Every stretch between the rows, and each tail, keeps a little mass for values not yet seen.
     unseen = 1 / (len(cells) + 1)
     shares = (1 - unseen) * shares + unseen * np.linspace(0.25, 0.75, len(shares))

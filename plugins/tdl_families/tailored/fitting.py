@@ -23,6 +23,7 @@ from tdl_families.tailored.warps import WarpFitter
 
 # Fewer rows than this cannot spare any to hold out.
 _LEAST_HELD = 200
+_MANY_ROWS = 5000
 # A little room is left in the descent, so that nothing need be dropped once it has settled.
 _SPARE = 0.006
 
@@ -44,7 +45,8 @@ def settings_for(task: Task, size: int | None, min_rows: int) -> Settings:
         price = 0.15 if len(task.table.values) >= _LEAST_HELD else 1.0
         settings = replace(
             settings,
-            narrowing=1.0, tie=0.0,
+            narrowing=1.0,
+            tie=0.0,
             narrowest=0.005,
             fallback_rows=0.5,
             least_price=price,
@@ -90,7 +92,9 @@ def frame_of(budget: Budget, ignored: Collection[str] | None) -> Frame:
 
     def tolerance(warp: WarpFitter) -> float:
         close = settings.range_tolerance * len(table.columns) / min(table.observations, 100_000)
-        return close if budget.task.goals and budget.firm else warp.noise
+        # On a small table, knots that followed the noise would mark single rows.
+        safe = settings.min_rows == 1 or table.observations >= _MANY_ROWS
+        return close if budget.task.goals and budget.firm and safe else warp.noise
 
     with step("finding rules"):
         sought = ignored is not None and not table.domain
@@ -111,9 +115,12 @@ def _grown(frame: Frame, rows: Rows, budget: Budget, objective: Objective) -> Tr
     table, settings, rng = budget.task.table, rows.settings, rows.rng
     room = float(max(budget.size - budget.fixed(frame), 1))
     if settings.min_rows > 1 and objective.goals:
-        room = min(room, max(settings.bytes_per_row / settings.min_rows * table.observations, 400))
+        room = min(room, max(settings.bytes_per_row / settings.min_rows * table.observations, 100))
     if objective.goals and not budget.firm:
-        room = min(room, settings.usual_bytes * (len(frame.latent) - 0.8) * math.sqrt(table.observations) + 100)
+        room = min(
+            room,
+            settings.usual_bytes * (len(frame.latent) - 0.8) * math.sqrt(table.observations) + 100,
+        )
     seen, held = rows, None
     if not objective.goals and len(rows) >= _LEAST_HELD:
         seen, others = rows.parted(settings.held_share)
@@ -126,7 +133,7 @@ def _grown(frame: Frame, rows: Rows, budget: Budget, objective: Objective) -> Tr
             settings.most_states,
             held,
         )
-        for shape in search.structures(frame, dependence(frame, table, rng))
+        for shape in search.structures(frame, dependence(frame, table, rng), not objective.goals)
     ]
 
     def loss(grower: search.Grower) -> float:
@@ -151,6 +158,8 @@ def _trial(tree: Tree, rows: Rows, objective: Objective) -> float:
 
 def _steps(tree: Tree, settings: Settings) -> int:
     """Few states settle soon, and a step on many costs much."""
+    if len(tree.states) > 1:
+        return settings.least_steps
     work = sum(tree.states[node] for key, node in tree.owners.items() if key >= 0)
     most = np.clip(settings.step_work / work, settings.least_steps, settings.most_steps)
     return int(min(most, settings.least_steps + 4 * sum(tree.states)))

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from tdl.api import Boxes, Floats, Goal, Ints, qmc_sample
-from tdl_families.tailored import kernels
+from tdl_families.tailored import sweeps
 from tdl_families.tailored.frame import Frame
 from tdl_families.tailored.layouts import box_layout, row_layout
 from tdl_families.tailored.parameters import Parameters, Strand
@@ -24,6 +24,8 @@ class Gradient(ABC):
 
     # Whether a batch may be shared between threads, which pays only if the work is compiled.
     divisible = False
+    # The steps between batches. Its loss must then weigh that many times as much.
+    period = 1
 
     def __init__(self, visits: Ints, batch: float, rng: np.random.Generator) -> None:
         self._round, self.rng = np.repeat(np.arange(len(visits)), visits), rng
@@ -50,7 +52,7 @@ class Gradient(ABC):
         """Add these items' part of the gradient to the strand's."""
 
 
-def loss_of(goal: Goal, presence: Floats | float, knee: float = KNEE) -> kernels.Loss:
+def loss_of(goal: Goal, presence: Floats | float, knee: float = KNEE) -> sweeps.Loss:
     """The goal's loss, for functions with this `presence` in a batch."""
     knees, growth = np.full(len(goal.targets), 0.5), np.zeros(len(goal.targets))
     if goal.power == 1:
@@ -63,7 +65,7 @@ def loss_of(goal: Goal, presence: Floats | float, knee: float = KNEE) -> kernels
         ceiling = np.where(goal.poisson, ceiling, 2 * _ROBUST * errors)
         knees[goal.poisson], growth[goal.poisson] = goal.smoothing / 2, 0.5
     targets, scale = goal.targets.astype(float), goal.scale / presence
-    return kernels.Loss(targets, scale, knees, growth, ceiling, float(goal.epsilon))
+    return sweeps.Loss(targets, scale, knees, growth, ceiling, float(goal.epsilon))
 
 
 class BoxGradient(Gradient):
@@ -84,7 +86,7 @@ class BoxGradient(Gradient):
         # The sweep finds the slope itself where a function is one box, from that box's own entry.
         function = np.repeat(np.arange(len(boxes)), self._sizes)
         by_box = (part[function] for part in self._loss[:5])
-        self._by_box = kernels.Loss._make([*by_box, self._loss.epsilon])
+        self._by_box = sweeps.Loss._make([*by_box, self._loss.epsilon])
 
     def value(self, parameters: Parameters, strand: Strand) -> float:
         """Estimated from the first functions."""
@@ -103,7 +105,7 @@ class BoxGradient(Gradient):
             place = np.repeat(np.arange(len(unions)), sizes)
             boxes = np.arange(len(place)) + (self._starts[unions] - np.cumsum(sizes) + sizes)[place]
             masses = np.exp(strand.sweep(self._layout, boxes))
-            slopes = kernels.slopes(self._loss, unions, np.bincount(place, masses).astype(float))
+            slopes = sweeps.slopes(self._loss, unions, np.bincount(place, masses).astype(float))
             strand.sweep(self._layout, boxes, weights=slopes[place] * masses)
 
 
@@ -126,7 +128,7 @@ class ScoreGradient(Gradient):
         needed.update(*(rule.positions for rule in frame.rules if needed & {*rule.positions}))
         rows = qmc_sample(mixture, sorted(needed), self._rows, int(self.rng.integers(2**31)))
         results = self._functions.checked(rows).astype(np.float32)
-        losses = results @ kernels.slopes(self._loss, np.arange(len(self._values)), self._values)
+        losses = results @ sweeps.slopes(self._loss, np.arange(len(self._values)), self._values)
         self._draws += 1
         self._values += (results.mean(axis=0) - self._values) / min(self._draws, self._memory)
         layout = row_layout(frame, frame.encoded(rows), needed)

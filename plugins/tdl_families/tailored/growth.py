@@ -6,7 +6,6 @@ decides both which splits stay and which entries do.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -16,7 +15,7 @@ from tdl.api import Conditional, Floats, Ints
 from tdl_families.tailored.likelihood import Rows, improved
 from tdl_families.tailored.parameters import STRANDS, Parameters
 from tdl_families.tailored.splitting import split
-from tdl_families.tailored.tree import Regrouping, Tree, matrix, merging, splitting
+from tdl_families.tailored.tree import Regrouping, Tree, matrix, merging
 
 # About what each thing costs in the file.
 ENTRY_BYTES, GAUSSIAN_BYTES, STATE_BYTES = 1.0, 1.6, 0.5
@@ -127,12 +126,20 @@ def _state_bytes(tree: Tree, price: float, worths: dict[int, Floats]) -> list[Fl
 
 
 def shrunk(
-    tree: Tree, firsts: Sequence[Ints], gains: Sequence[Floats], rows: Rows, size: float, least: float
+    tree: Tree,
+    firsts: Sequence[Ints],
+    gains: Sequence[Floats],
+    rows: Rows,
+    size: float,
+    least: float,
 ) -> tuple[Tree, float]:
     """Merged and pruned at the least price that leaves about `size` bytes, and that price."""
     settings = rows.settings
     # Where the likelihood cannot tell splits apart, those of heavy states serve ranges best.
-    ties = (settings.tie * rows.count * (s[f] + s[f + 1]) for s, f in zip(tree.shares, firsts, strict=True))
+    ties = (
+        settings.tie * rows.count * (s[f] + s[f + 1])
+        for s, f in zip(tree.shares, firsts, strict=True)
+    )
     gains = [np.maximum(gain, 0) + tie for gain, tie in zip(gains, ties, strict=True)]
     worths = {key: entry_worth(tree, key, rows) for key in tree.tables}
 
@@ -183,11 +190,17 @@ def refined(tree: Tree, rows: Rows) -> Tree:
 def grown_once(tree: Tree, rows: Rows, size: float, most: int, least: float) -> tuple[Tree, float]:
     """After one round, within about `size` bytes and `most` states a node; and its price."""
     # Splitting every state would be wasted where few of the splits can stay.
-    share = np.clip(rows.settings.least_split + 2 * (size / estimated_bytes(tree) - 1), rows.settings.least_split, 1)
+    share = np.clip(
+        rows.settings.least_split + 2 * (size / estimated_bytes(tree) - 1),
+        rows.settings.least_split,
+        1,
+    )
     tree, firsts = split(tree, rows, most, rows.settings.min_rows, share)
     if not any(map(len, firsts)):
         return tree, 0.0
     tree, batch, settings = refined(tree, rows), _batch_size(tree, rows), rows.settings
-    tree, price = shrunk(tree, firsts, split_gains(tree, firsts, rows, 4 * batch), rows, size, least)
+    tree, price = shrunk(
+        tree, firsts, split_gains(tree, firsts, rows, 4 * batch), rows, size, least
+    )
     sizes, patience = np.full((2, settings.merge_steps), [[2 * batch], [4 * settings.patience]])
     return improved(tree, rows, sizes, patience, settings.narrowing), price

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tdl.api import Floats, Goal, Halfspaces, Ints, Lookup, Numeric, compiled
-from tdl_families.tailored import kernels
+from tdl_families.tailored import sweeps
 from tdl_families.tailored.frame import FARTHEST, NARROWEST, WIDEST, Frame
 from tdl_families.tailored.gaussian import F, bell, mills
 from tdl_families.tailored.gradients import Gradient, loss_of
@@ -176,7 +176,7 @@ class HalfspaceGradient(Gradient):
 
 @compiled
 def _slopes(
-    loss: kernels.Loss,
+    loss: sweeps.Loss,
     limits: Floats,
     per: int,
     batch: Ints,
@@ -213,7 +213,7 @@ def _slopes(
                     first[k] += height
                     second[k] += height * z
                     value += share
-            slope = kernels.slope_of(loss, function, value)
+            slope = sweeps.slope_of(loss, function, value)
             for k in range(count):
                 by_weight[k] += slope * shares[k]
                 by_mean[k] -= slope * first[k]

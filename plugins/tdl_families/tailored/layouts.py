@@ -1,4 +1,4 @@
-"""Boxes and rows, laid out in latent scores for the kernels."""
+"""Boxes and rows, laid out in latent scores for the sweeps."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tdl.api import Bools, Clauses, Floats, Ints, Pieces, Ranges, score_intervals
-from tdl_families.tailored import kernels
+from tdl_families.tailored import sweeps
 from tdl_families.tailored.frame import FARTHEST, WIDEST, Frame
 
 # A row's cell that spans less than this in scores is a point, on a grid of this step.
@@ -28,8 +28,8 @@ class Run(NamedTuple):
 
 
 class Layout(NamedTuple):
-    clauses: kernels.Clauses
-    items: kernels.Items
+    clauses: sweeps.Clauses
+    items: sweeps.Items
 
 
 def box_layout(frame: Frame, count: int, clauses: Mapping[int, Clauses]) -> tuple[Layout, Ints]:
@@ -40,7 +40,7 @@ def box_layout(frame: Frame, count: int, clauses: Mapping[int, Clauses]) -> tupl
     runs = [clause_run(frame, position, own) for position, own in pieces.clauses.items()]
     box = np.concatenate([_NONE, *(own.box for own in pieces.clauses.values())])
     starts, order = _grouped(box, len(pieces.owner))
-    return Layout(joined(runs), kernels.Items(starts, order.astype(np.uint32))), pieces.owner
+    return Layout(joined(runs), sweeps.Items(starts, order.astype(np.uint32))), pieces.owner
 
 
 def clause_run(frame: Frame, position: int, clauses: Clauses) -> Run:
@@ -77,7 +77,7 @@ def row_layout(frame: Frame, values: Floats, only: Collection[int] | None = None
         runs.append(run)
         numbers[:, place], count = count + which, count + len(run.constant)
     starts = np.arange(len(values) + 1, dtype=np.uint32) * np.uint32(len(runs))
-    return Layout(joined(runs), kernels.Items(starts, numbers.ravel()))
+    return Layout(joined(runs), sweeps.Items(starts, numbers.ravel()))
 
 
 def _numeric_cells(frame: Frame, position: int, cells: Floats) -> tuple[Run, Ints]:
@@ -122,7 +122,7 @@ def _numeric(
     return Run(position, constant, edge_of, edges, signs, gaps, ones, 1.0 * ones)
 
 
-def joined(runs: Sequence[Run]) -> kernels.Clauses:
+def joined(runs: Sequence[Run]) -> sweeps.Clauses:
     """The runs' clauses, numbered in order."""
 
     def every(field: str, kind: type) -> np.ndarray:
@@ -134,7 +134,7 @@ def joined(runs: Sequence[Run]) -> kernels.Clauses:
 
     sizes = [len(run.constant) for run in runs]
     (edge_starts, by_edge), (starts, order) = grouped("edge_of"), grouped("outcome_of")
-    return kernels.Clauses(
+    return sweeps.Clauses(
         column=np.repeat([run.position for run in runs], sizes).astype(np.uint32),
         constant=every("constant", np.float32),
         edge_starts=edge_starts.astype(np.int64),

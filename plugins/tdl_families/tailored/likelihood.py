@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tdl.api import Floats, Ints, Table
+from tdl.api import Floats, Ints, Lookup, Table
 from tdl_families.tailored.frame import Frame
 from tdl_families.tailored.layouts import row_layout
 from tdl_families.tailored.parameters import STRANDS, Parameters, Strand
 from tdl_families.tailored.settings import Settings
 from tdl_families.tailored.tree import Tree
+
+_MANY_LABELS = 100
 
 
 class Batch(NamedTuple):
@@ -24,12 +26,20 @@ class Batch(NamedTuple):
 
 
 class Rows:
-    """A table's rows, laid out for the kernels. `count` is the observations that they stand for."""
+    """A table's rows, laid out for the sweeps. `count` is the observations that they stand for."""
 
     def __init__(
         self, frame: Frame, table: Table, settings: Settings, rng: np.random.Generator
     ) -> None:
-        self.layout = row_layout(frame, frame.encoded(table.values))
+        values = frame.encoded(table.values)
+        self.layout = row_layout(frame, values)
+        # The shares of keys and of many labels, which no cross-tab holds in full.
+        keys = {r.positions[0] for r in frame.rules if isinstance(r, Lookup) and r.derived}
+        self.margins = {
+            p: np.bincount(column.states(values[:, p]), table.shares, frame.outcomes(p))
+            for p, column in frame.latent.items()
+            if p in keys or frame.outcomes(p) > _MANY_LABELS
+        }
         self.settings, self.rng, self.shares = settings, rng, table.shares
         self.count = table.observations * len(table.values) / table.rows
         # A row with a rare cell is drawn more often, and weighs less when it is.
@@ -141,7 +151,9 @@ class Statistics:
         return self.joint + self._prior / count, seen + prior, variances
 
 
-def improved(tree: Tree, rows: Rows, sizes: Floats, patience: Floats, narrowing: Floats | float = 1) -> Tree:
+def improved(
+    tree: Tree, rows: Rows, sizes: Floats, patience: Floats, narrowing: Floats | float = 1
+) -> Tree:
     """After a step of EM on a batch of each of these `sizes`.
 
     Narrowing the Gaussians before each step makes them share out the rows more as k-means would.

@@ -14,6 +14,7 @@ from tdl_families.tailored.tree import Tree
 
 # An error of this many of a function's deviations sets the objective's scale.
 _TYPICAL = 0.002
+_PERIOD = 3
 # The function values that a step of `ScoreGradient` may cost, and the steps that it remembers.
 _SCORED, _REMEMBERED = 1_000_000, 40
 
@@ -46,7 +47,7 @@ class Objective:
         parts = [
             replace(part := goal.take(functions, places), scale=part.scale / len(goal.targets))
             for goal in goals
-            for functions, places in goal.functions.parts()
+            for functions, places in goal.functions.leaves()
         ]
         deviance = sum(g.scale[0] for g in goals if isinstance(g.functions, CrossTabs))
         nll = max(task.terms.get("nll", 0), settings.floor_nll * deviance)
@@ -67,7 +68,14 @@ class Objective:
             if isinstance(functions, Boxes):
                 yield BoxGradient(tree.frame, goal, functions, batch, rng)
             elif isinstance(functions, Halfspaces):
-                yield HalfspaceGradient(tree.frame, goal, functions, tables, batch, rng)
+                # Along a tree, a call costs more than its batch does.
+                period = 1 if len(tree.states) == 1 else _PERIOD
+                goal = replace(goal, scale=goal.scale * period)
+                gradient = HalfspaceGradient(
+                    tree.frame, goal, functions, tables, batch * period, rng
+                )
+                gradient.period = period
+                yield gradient
             elif isinstance(functions, CrossTabs):
                 yield CrossTabGradient(tree, goal, functions, self.settings.emphasis, rng)
             else:

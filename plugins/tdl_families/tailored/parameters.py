@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from tdl.api import Conditional, Floats, Ints, in_parallel
-from tdl_families.tailored import kernels
 from tdl_families.tailored import links as link
+from tdl_families.tailored import sweeps
 from tdl_families.tailored.frame import FARTHEST, NARROWEST, WIDEST
 from tdl_families.tailored.gaussian import F
 from tdl_families.tailored.lanes import LANES, TILE
@@ -18,7 +18,7 @@ from tdl_families.tailored.tree import Tree
 STRANDS = 2
 LEAST_MASS = 1e-10
 _SMALL = 600
-_NO_LOSS = kernels.Loss._make([*np.empty((5, 0)), 0.0])
+_NO_LOSS = sweeps.Loss._make([*np.empty((5, 0)), 0.0])
 _PRESENT = np.array([[1, 0]], F)
 _NO_WEIGHTS, _NO_TRIPLES = np.empty(0, F), np.empty((0, 3), np.int64)
 
@@ -89,14 +89,14 @@ class Parameters:
             outcome,
             *np.array(others),
         )
-        self.leaves = kernels.Leaves._make([*leaves, len(self.centres)])
+        self.leaves = sweeps.Leaves._make([*leaves, len(self.centres)])
         self.natural = np.zeros(size, F)
 
     def normalised(self, masses: Floats) -> Floats:
         return np.asarray(masses / np.bincount(self.group, masses)[self.group])
 
     def settle(self, narrowest: float = NARROWEST) -> None:
-        """Keep every parameter where the kernels are accurate, and hand them to the kernels."""
+        """Keep every parameter where the sweeps are accurate, and hand them to the sweeps."""
         np.clip(self.centres, *self._limits, out=self.centres)
         np.clip(self.widths, narrowest, WIDEST, out=self.widths)
         count = len(self.centres)
@@ -142,7 +142,7 @@ class Parameters:
 
 
 class Strand:
-    """One thread's gradient and working space, and the kernels as methods on them."""
+    """One thread's gradient and working space, and the sweeps as methods on them."""
 
     def __init__(self, parameters: Parameters) -> None:
         self.links, self.leaves = parameters.links, parameters.leaves
@@ -153,12 +153,12 @@ class Strand:
         sizes = np.array([padded(count) for count in self.links.states])
         first, sent = np.cumsum([0, *sizes]), np.cumsum([0, 0, *sizes[self.links.parent[1:]]])
         lanes, work = LANES if len(sizes) > 1 else 1, np.maximum(self.leaves.states, 0).sum()
-        self.space = kernels.Space(
+        self.space = sweeps.Space(
             first,
             sent,
             *np.zeros((3, lanes, first[-1] + TILE), F),
             np.zeros((lanes, sent[-1] + TILE), F),  # type: ignore[call-arg]
-            np.zeros((lanes, kernels.WORK_LINES * work), F),
+            np.zeros((lanes, sweeps.WORK_LINES * work), F),
             np.zeros((lanes, len(sizes)), F),
             np.zeros((3, sizes.max() * LANES), F),
         )
@@ -168,14 +168,14 @@ class Strand:
         layout: Layout,
         batch: Ints,
         *,
-        loss: kernels.Loss = _NO_LOSS,
+        loss: sweeps.Loss = _NO_LOSS,
         weights: Floats = _NO_WEIGHTS,
         triples: Ints = _NO_TRIPLES,
         gains: Floats = _NO_LOSS.targets,
     ) -> Floats:
-        """`kernels.sweep`."""
+        """`sweeps.sweep`."""
         given = self.links, self.leaves, *layout, batch, self.natural, self.space, loss
-        return kernels.sweep(*given, weights.astype(F), triples, gains, self.gradient)
+        return sweeps.sweep(*given, weights.astype(F), triples, gains, self.gradient)
 
     def up(self, node: int, child: Floats) -> Floats:
         """The parent's expectations of (lines, the node's states) values."""

@@ -92,7 +92,7 @@ def _varying(table: Table) -> list[int]:
 
 
 def _sums(table: Table, some: Floats) -> Iterator[_Candidate]:
-    """The narrower addend comes first, since the staircase cuts it."""
+    """The staircase cuts the first addend: the one with steps, or else the narrower."""
     plain = (p for p in _varying(table) if not (table.columns[p].dated or table.columns[p].offset))
     numeric, values = list(plain), table.values
     if len(numeric) > _MOST_ADDENDS:
@@ -109,7 +109,7 @@ def _sums(table: Table, some: Floats) -> Iterator[_Candidate]:
             evidence = np.count_nonzero(
                 (np.abs(a) > 0) & (np.abs(b) > 0) & ~_adds(a, b[::-1], total)
             )
-            own = own if np.nanstd(a) <= np.nanstd(b) else own[::-1]
+            own.sort(key=lambda p: (not table.columns[p].step, np.nanstd(values[:, p])))
             columns = [table.columns[position] for position in (*own, numeric[third])]
             if evidence >= EVIDENCE and (column := _sum_column(*columns)):
                 rule = Sum((*own, numeric[third]), (columns[0], columns[1], column), np.empty(0))
@@ -118,7 +118,7 @@ def _sums(table: Table, some: Floats) -> Iterator[_Candidate]:
 
 def _sum_column(a: Column, b: Column, total: Column) -> Column | None:
     """The total, if it can take every value that the sum can, with the sum's bounds."""
-    if total.step and not (a.step == b.step == total.step):
+    if (total.step or (a.step and b.step)) and not (a.step == b.step == total.step):
         return None
     low, high = a.low + b.low, a.high + b.high
     atoms = np.unique(np.add.outer(a.atoms, b.atoms)).tolist()

@@ -15,12 +15,12 @@ from tdl_families.tailored.splitting import split
 from tdl_families.tailored.structure import clustered, structure_of
 from tdl_families.tailored.tree import Structure, Tree
 
-_MOST_ROUNDS, _MANY_LABELS = 24, 2000
+_MOST_ROUNDS, _MANY_LABELS, _WIDE = 24, 2000, 24
 # A round that adds less than this share to the bytes has found little.
 _STALLED = 0.04
 
 
-def structures(frame: Frame, information: Floats) -> Iterator[Structure]:
+def structures(frame: Frame, information: Floats, by_likelihood: bool) -> Iterator[Structure]:
     """One node for all the columns, a few nodes, and a node for each column.
 
     A column of very many labels always has its own, since each state of a node pays for them.
@@ -28,7 +28,11 @@ def structures(frame: Frame, information: Floats) -> Iterator[Structure]:
     large = np.array([frame.outcomes(position) > _MANY_LABELS for position in frame.latent])
     columns, others = np.count_nonzero(~large), np.ix_(~large, ~large)
     few = round(1.2 * math.sqrt(columns))
-    for nodes in (1, *([few] if columns > 5 else []), *([columns] if columns > 3 else [])):
+    counts = [1, few] if columns > 5 else [1]
+    # A node for each column leads early and is overtaken, unless the table is wide.
+    if columns > (3 if by_likelihood else _WIDE):
+        counts.append(columns)
+    for nodes in counts:
         groups = -1 - np.arange(len(large))
         groups[~large] = clustered(information[others], nodes)
         yield structure_of(list(frame.latent), information, groups)
@@ -71,7 +75,8 @@ class Grower:
             announce("growing", min(before / room, 1))
             states = sum(self.tree.states)
             self.tree, price = growth.grown_once(
-                self.tree, self.rows, size / self._ratio, self.most, least)
+                self.tree, self.rows, size / self._ratio, self.most, least
+            )
             estimate, used = growth.estimated_bytes(self.tree), self.budget.used(self.tree)
             self._ratio = (max(used - fixed, 0) + 100) / (estimate + 100)
             self._cramped = price > settings.least_price

@@ -55,7 +55,9 @@ def _shares(matrix: Any, axis: int) -> Any:
     return sparse.csr_array(scale @ matrix if axis else matrix @ scale)
 
 
-def split(tree: Tree, rows: Rows, most: int, least: int, share: float = 1.0) -> tuple[Tree, list[Ints]]:
+def split(
+    tree: Tree, rows: Rows, most: int, least: int, share: float = 1.0
+) -> tuple[Tree, list[Ints]]:
     """With a `share` of the states halved, mostly heavy ones, and each node's first halves.
 
     A node gets at most `most` states, and no half has under `least` rows.
@@ -77,12 +79,19 @@ def split(tree: Tree, rows: Rows, most: int, least: int, share: float = 1.0) -> 
     def leaning(key: int, table: Conditional) -> Conditional:
         """A first half's outcomes lean towards its seed's, and so do the states that pick it."""
         owner, entries = tree.owners[key], table.sparse
-        lean, seed = settings.lean * (sides[owner] > 0), _shares(seeds.masses[key], 1)[sources[owner]]
+        lean, seed = (
+            settings.lean * (sides[owner] > 0),
+            _shares(seeds.masses[key], 1)[sources[owner]],
+        )
         if key < 0:
             seed = seed @ splitting(sources[-key], tree.states[-key]).share
         entries = sparse.diags_array(1 - lean) @ entries + sparse.diags_array(lean) @ seed
         own = table_of(entries, table.fallback * (1 - lean), table.background)
-        mass = own.mass * np.exp(settings.nudge * rows.rng.standard_normal(len(own.mass)) * (sides[owner][own.state] != 0))
+        mass = own.mass * np.exp(
+            settings.nudge
+            * rows.rng.standard_normal(len(own.mass))
+            * (sides[owner][own.state] != 0)
+        )
         if key < 0 and len(mass):
             places = sources[owner][own.state], sources[-key][own.outcome]
             usual = _shares(sparse.diags_array(tree.shares[owner]) @ tree.tables[key].sparse, 0)

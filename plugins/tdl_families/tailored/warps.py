@@ -119,7 +119,11 @@ class WarpFitter:
             return np.asarray(own + np.bincount(left + 1, each * along, len(knots)), float)
 
         gaps = np.diff(scores[knots])
-        room = 0.4 * np.minimum(np.r_[0, gaps], np.r_[gaps, 0]) * ~(points.fixed | points.spikes)[knots]
+        room = (
+            0.4
+            * np.minimum(np.r_[0, gaps], np.r_[gaps, 0])
+            * ~(points.fixed | points.spikes)[knots]
+        )
         for _ in range(_POLISHES):
             fitted = self._through(chosen, moved).to_scores(points.values, "right")
             residuals = np.where(points.fixed, 0, scores - np.clip(fitted, -9, 9))
