@@ -1,6 +1,7 @@
 """Points on a numeric column's distribution function, among which a warp takes its knots."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,8 @@ _LEVELS = 2500
 # A stretch is empty if it is this many times the mean spacing of the rows on either side, and this
 # share of the column's range. It then keeps only a little of the mass that a gap between rows has.
 _EMPTY, _NEIGHBOURS, _LEAST_RANGE, _KEPT = 12, 8, 0.02, 0.05
+# A cluster of so many rows will have states of its own.
+_CLUSTER_ROWS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +23,8 @@ class EmpiricalCdf:
     `weights` are the shares of the rows whose ranges end at each point. The `fixed` points are
     the ends and the atoms, and `spikes` are the sides of empty stretches, and of grid values
     that stand out.
-    `tied` is the share of the rows that repeat an earlier value.
+    `tied` is the share of the rows that repeat an earlier value. `margins` are the values that end
+    the short stretch beyond each cluster's last row, or before its first.
     """
 
     values: Floats
@@ -30,28 +34,24 @@ class EmpiricalCdf:
     spikes: Bools
     mirrored: tuple[bool, bool]
     tied: float
+    margins: Floats
 
 
-def _with_empty_stretches(
-    values: Floats, shares: Floats, weights: Floats, fixed: Bools, spikes: Bools
-) -> tuple[Floats, Floats, Floats, Bools, Bools]:
-    """With two more spikes in each stretch that parts clusters, one spacing in from each side."""
+def _empty_stretches(values: Floats, shares: Floats) -> Iterator[tuple[int, Floats, Floats]]:
+    """From the top down, each stretch that parts clusters: the point after it, and two new points.
+
+    Their values are one spacing in from each side, and their shares leave little between them.
+    """
     gaps = np.diff(values)
     for at in np.flatnonzero(gaps > _LEAST_RANGE * np.ptp(values))[::-1].tolist():
         sides = gaps[max(at - _NEIGHBOURS, 0) : at], gaps[at + 1 : at + 1 + _NEIGHBOURS]
         spacings = [float(side.mean()) if len(side) else 0.0 for side in sides]
         if 0 < _EMPTY * max(spacings) < gaps[at]:
             under, over = (spacing or max(spacings) for spacing in spacings)
-            levels = shares[at] + (shares[at + 1] - shares[at]) * (
-                0.5 + _KEPT * np.array([-0.5, 0.5])
+            levels = (
+                shares[at] + (shares[at + 1] - shares[at]) * (1 + _KEPT * np.array([-1, 1])) / 2
             )
-            values = np.insert(values, at + 1, [values[at] + under, values[at + 1] - over])
-            shares, weights = np.insert(shares, at + 1, levels), np.insert(weights, at + 1, [0, 0])
-            fixed, spikes = (
-                np.insert(fixed, at + 1, [False] * 2),
-                np.insert(spikes, at + 1, [True] * 2),
-            )
-    return values, shares, weights, fixed, spikes
+            yield at + 1, np.array([values[at] + under, values[at + 1] - over]), levels
 
 
 def empirical_cdf(table: Table, position: int) -> EmpiricalCdf:
@@ -78,9 +78,14 @@ def empirical_cdf(table: Table, position: int) -> EmpiricalCdf:
     weights = np.bincount(point, np.repeat(masses * ~atom / 2, 2)).astype(float)
     spikes = np.bincount(point, np.repeat(spike, 2)) > 0
     values, shares, fixed = values.ravel()[own], shares.ravel()[own], fixed[own]
-    values, shares, weights, fixed, spikes = _with_empty_stretches(
-        values, shares, weights, fixed, spikes
-    )
+    margins: list[float] = []
+    for at, places, levels in list(_empty_stretches(values, shares)):
+        if min(levels[0], 1 - levels[1]) * len(cells) >= _CLUSTER_ROWS:
+            spikes[at - 1 : at + 1] = True
+            margins += [places[0], values[at]]
+        values, shares = np.insert(values, at, places), np.insert(shares, at, levels)
+        weights, fixed = np.insert(weights, at, [0, 0]), np.insert(fixed, at, [False, False])
+        spikes = np.insert(spikes, at, [True, True])
     # Every stretch between the rows, and each tail, keeps a little mass for values not yet seen.
     unseen = 1 / (len(cells) + 1)
     shares = (1 - unseen) * shares + unseen * np.linspace(0.25, 0.75, len(shares))
@@ -111,4 +116,5 @@ def empirical_cdf(table: Table, position: int) -> EmpiricalCdf:
         spikes[kept],
         ends,
         1 - len(distinct) / len(cells),
+        np.array(margins),
     )

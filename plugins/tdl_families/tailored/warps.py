@@ -12,6 +12,7 @@ from tdl_families.tailored.empirical_cdf import empirical_cdf
 # Scores of a half-Gaussian, and of a uniform, are stretched to a spread of about 1.
 _HALF, _FLAT = 1.6, 3.5
 _POLISHES = 3
+_MARGIN = 0.25
 # Scores that are whole in such a unit are short to save.
 _SCORE_UNITS = 4096
 # A bound so many ranges beyond the rows shapes nothing, and is put where no mass reaches.
@@ -83,7 +84,11 @@ class WarpFitter:
             if not len(worst):
                 break
             chosen[worst] = True
-        warp = self._through(chosen, self._polished(chosen, scores))
+        # Clusters are moved apart in score, so that one's states do not spill into the other.
+        apart = (
+            _MARGIN * math.isfinite(tolerance) * np.cumsum(np.isin(points.values, points.margins))
+        )
+        warp = self._through(chosen, self._polished(chosen, scores) + apart - apart[-1] / 2)
         if column.step:
             return warp
         exact = np.isin(warp.values, [column.low, column.high, *column.atoms])
