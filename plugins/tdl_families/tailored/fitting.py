@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from tdl.api import Basis, Floats, Table, Task, log, sample_rows, serial_blas, step
+from tdl.api import Basis, Floats, Halfspaces, Table, Task, log, sample_rows, serial_blas, step
 from tdl_families.tailored import search
 from tdl_families.tailored.budget import Budget
 from tdl_families.tailored.descent import descend, objective_value
@@ -90,7 +90,11 @@ def frame_of(budget: Budget, ignored: Collection[str] | None) -> Frame:
     """The rules and the warps."""
     table, settings = budget.task.table, budget.settings
 
+    kinds = [part for goal in budget.task.goals for part, _ in goal.functions.leaves()]
+
     def tolerance(warp: WarpFitter) -> float:
+        if kinds and all(isinstance(kind, Halfspaces) for kind in kinds):
+            return settings.sum_tolerance * len(table.columns)
         close = settings.range_tolerance * len(table.columns) / min(table.observations, 100_000)
         # On a small table, knots that followed the noise would mark single rows.
         safe = settings.min_rows == 1 or table.observations >= _MANY_ROWS

@@ -36,7 +36,9 @@ class Rows:
         # The shares of keys and of many labels, which no cross-tab holds in full.
         keys = {r.positions[0] for r in frame.rules if isinstance(r, Lookup) and r.derived}
         self.margins = {
-            p: np.bincount(column.states(values[:, p]), table.shares, frame.outcomes(p))
+            p: np.bincount(column.states(values[:, p]), table.shares, frame.outcomes(p)).astype(
+                float
+            )
             for p, column in frame.latent.items()
             if p in keys or frame.outcomes(p) > _MANY_LABELS
         }

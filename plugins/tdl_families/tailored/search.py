@@ -26,7 +26,7 @@ def structures(frame: Frame, information: Floats, by_likelihood: bool) -> Iterat
     A column of very many labels always has its own, since each state of a node pays for them.
     """
     large = np.array([frame.outcomes(position) > _MANY_LABELS for position in frame.latent])
-    columns, others = np.count_nonzero(~large), np.ix_(~large, ~large)
+    columns, others = int(np.count_nonzero(~large)), np.ix_(~large, ~large)
     few = round(1.2 * math.sqrt(columns))
     counts = [1, few] if columns > 5 else [1]
     # A node for each column leads early and is overtaken, unless the table is wide.

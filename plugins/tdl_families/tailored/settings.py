@@ -21,6 +21,8 @@ class Settings:
     # The squared error that is worth a knot, for each column, times the rows: ranges feel a
     # column's detail down to its sampling noise.
     range_tolerance: float = 3e-6
+    # The same where only halfspaces are asked, and not times the rows: sums hardly feel detail.
+    sum_tolerance: float = 3e-6
 
     # Imaginary rows that each state draws from a table's background, and has at its column's
     # typical width. They keep a state of few rows from closing in on them.
