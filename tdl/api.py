@@ -1,4 +1,4 @@
-"""Everything that a plugin imports from tdl."""
+"""Everything that a plugin imports from tdl. docs/plugins.md describes each name."""
 
 from tdl.arrays import Bools, Floats, Ints
 from tdl.convex.algebra import dense, gram
@@ -7,18 +7,7 @@ from tdl.convex.problem import Quadratic
 from tdl.convex.simplex import repair, tilt
 from tdl.convex.standard_form import StandardForm, standard_form
 from tdl.convex.subproblem import PrimalDual, Subproblem, reduced_costs
-from tdl.errors import (
-    DataError,
-    InfeasibleError,
-    InputError,
-    ModelFileError,
-    PluginError,
-    QueryError,
-    SolverError,
-    SpecError,
-    TdlError,
-    TdlWarning,
-)
+from tdl.errors import SolverError, SpecError
 from tdl.events.binding import Binder
 from tdl.events.boxes import Boxes
 from tdl.events.cross_tabs import CrossTabs, cell_numbers, column_cells
@@ -89,7 +78,6 @@ __all__ = [
     "Components",
     "Conditional",
     "CrossTabs",
-    "DataError",
     "DrawnTouchstone",
     "Events",
     "Factor",
@@ -99,22 +87,17 @@ __all__ = [
     "Goal",
     "Groups",
     "Halfspaces",
-    "InfeasibleError",
-    "InputError",
     "Ints",
     "Lookup",
     "Mixture",
-    "ModelFileError",
     "Node",
     "Numeric",
     "Order",
     "Pieces",
-    "PluginError",
     "PrimalDual",
     "ProblemTerm",
     "Quadratic",
     "Quantizer",
-    "QueryError",
     "Ranges",
     "Restricted",
     "Rule",
@@ -125,8 +108,6 @@ __all__ = [
     "Sum",
     "Table",
     "Task",
-    "TdlError",
-    "TdlWarning",
     "Touchstone",
     "Warp",
     "announce",

@@ -61,9 +61,11 @@ class LinearForm:
     dated: Column | None = None
 
     def present(self, columns: Sequence[Column]) -> Formula:
+        """The event that none of its columns is missing."""
         return formulas.every(*(InRange(p) for p in self.positions if columns[p].gaps))
 
     def evaluate(self, values: Floats) -> Floats:
+        """Shape (rows,), at (rows, columns) values."""
         total = np.zeros(len(values))
         for position, coefficient in zip(self.positions, self.coefficients, strict=True):
             total += coefficient * values[:, position]
@@ -92,7 +94,13 @@ def range_ends(column: Column, operator: str, values: Floats) -> tuple[Floats, F
 
 
 class Binder:
-    """Binds names to `columns`, of which only the positions `shown` may be named."""
+    """Binds names to `columns`, of which only the positions `shown` may be named.
+
+    Example:
+        >>> from tdl.language.parser import parse_event
+        >>> Binder([Column("n", "integer", step=1)]).event(parse_event("n <= 3"))
+        InRange(position=0, low=-inf, high=3.5)
+    """
 
     def __init__(self, columns: Sequence[Column], shown: Sequence[int] | None = None) -> None:
         self.columns = columns

@@ -29,6 +29,11 @@ class Boxes(Functions):
     """The indicators of `count` boxes, whose `clauses` are keyed by column position.
 
     With `starts`, function f is the union of the disjoint boxes starts[f] to starts[f + 1].
+
+    Example:
+        >>> ranges = Ranges.covering(Column("x"), np.arange(2), np.zeros(2), np.array([1.0, 5.0]))
+        >>> Boxes(2, {0: ranges}).totals(np.array([[0.5], [3.0], [9.0]]), None).tolist()
+        [1.0, 2.0]
     """
 
     count: int

@@ -29,6 +29,7 @@ _NARROW = 1e-3
 
 
 def empty_condition(mass: float) -> QueryError:
+    """The error for a condition that has only this mass."""
     return QueryError(
         f"the condition has almost no mass under this model (about {mass:.2g})",
         hint="widen the condition, for example to a range",

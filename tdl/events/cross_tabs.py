@@ -87,6 +87,12 @@ class CrossTabs(Functions):
     `numbers`: (x - origin) / scale, which is 0 at a gap, and the indicator that x is present.
     Function f is line first[f] times line second[f]. If that is a number's value, centres[f]
     times the next line is first taken from it, so that its expectation is near 0.
+
+    Example:
+        >>> columns = [Column(name, "category", levels=("no", "yes")) for name in "ab"]
+        >>> rows, shares = np.array([[0.0, 0], [0, 1], [1, 1], [1, 1]]), np.full(4, 0.25)
+        >>> CrossTabs.of(columns, rows, shares, 4, {0: None, 1: None}).totals(rows, None).tolist()
+        [2.0, 2.0, 1.0, 3.0, 1.0, 1.0, 0.0, 2.0]
     """
 
     cells: Mapping[int, Clauses]

@@ -35,7 +35,14 @@ class Compounds(Functions):
 
 
 class Events(Functions):
-    """The indicators of `events`, optionally with the `texts` in which they were written."""
+    """The indicators of `events`, optionally with the `texts` in which they were written.
+
+    Example:
+        >>> columns = [Column("x", gaps=True)]
+        >>> events = Events([formulas.InRange(0, low=2.0), formulas.Gap(0)], columns)
+        >>> events.totals(np.array([[1.0], [3.0], [4.0], [np.nan]]), None).tolist()
+        [2.0, 1.0]
+    """
 
     bounds = (0.0, 1.0)
     anchors = 0

@@ -50,6 +50,8 @@ class InSet:
 
 @dataclass(frozen=True)
 class Gap:
+    """The cell is missing."""
+
     position: int
 
 
@@ -64,16 +66,22 @@ class Below:
 
 @dataclass(frozen=True)
 class Complement:
+    """The formula does not hold."""
+
     formula: "Formula"
 
 
 @dataclass(frozen=True)
 class Every:
+    """All of the formulas hold."""
+
     formulas: tuple["Formula", ...]
 
 
 @dataclass(frozen=True)
 class Some:
+    """At least one of the formulas holds."""
+
     formulas: tuple["Formula", ...]
 
 
@@ -90,11 +98,13 @@ def terms(formula: Formula) -> tuple[Formula, ...]:
 
 
 def every(*formulas: Formula) -> Formula:
+    """Their conjunction, flattened."""
     parts = tuple(term for formula in formulas for term in terms(formula))
     return NEVER if NEVER in parts else parts[0] if len(parts) == 1 else Every(parts)
 
 
 def some(*formulas: Formula) -> Formula:
+    """Their disjunction, less any that never holds."""
     parts = tuple(formula for formula in formulas if formula != NEVER)
     return ALWAYS if ALWAYS in parts else parts[0] if len(parts) == 1 else Some(parts)
 
@@ -126,18 +136,21 @@ def merged(*formulas: Formula) -> Formula:
 
 
 def ends(test: InRange | InRanges) -> list[tuple[float, float]]:
+    """The low and high end of each of the test's ranges."""
     if isinstance(test, InRange):
         return [(test.low, test.high)]
     return list(zip(test.lows, test.highs, strict=True))
 
 
 def complement(formula: Formula) -> Formula:
+    """Its negation, never doubled."""
     if isinstance(formula, Complement):
         return formula.formula
     return NEVER if formula == ALWAYS else ALWAYS if formula == NEVER else Complement(formula)
 
 
 def tests(formula: Formula) -> Iterator[Test]:
+    """Every test in the formula, in order."""
     match formula:
         case Complement(inner):
             yield from tests(inner)

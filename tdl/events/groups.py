@@ -91,7 +91,14 @@ class GroupMeans(Functions):
 
 @dataclass(frozen=True, eq=False)
 class Groups(Functions):
-    """Batches of counts and of means, each with the places of its functions."""
+    """Batches of counts and of means, each with the places of its functions.
+
+    Example:
+        >>> rows, shares, whole = np.array([[1.0], [5.0]]), np.full(2, 0.5), Boxes(2, {})
+        >>> groups = Groups.of(whole, np.array([-1, 0]), {0: (0.0, 1.0)}, rows, shares, 2)
+        >>> groups.evaluate(rows).tolist()
+        [[1.0, -2.0], [1.0, 2.0]]
+    """
 
     batches: Sequence[tuple[Functions, Ints]]
 

@@ -32,7 +32,13 @@ class Halfspaces(Functions):
 
     It is false where any of those columns is missing. `oblique` says that the directions are
     drawn at random, so that no grid of steps lines up with them. With `floors`, each function
-    is a slab: its projection must also be above floors[f].
+    is a slab: its projection must also be above floors[f]. `origin` has shape (positions,), and
+    `directions` (directions, positions).
+
+    Example:
+        >>> sums = Halfspaces((0, 1), np.zeros(2), np.ones((1, 2)), np.array([1.0, 5.0]), per=2)
+        >>> sums.evaluate(np.array([[1.0, 2.0]])).tolist()
+        [[False, True]]
     """
 
     positions: tuple[int, ...]

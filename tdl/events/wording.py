@@ -15,6 +15,7 @@ def box(clauses: Mapping[int, Clauses], columns: Sequence[Column]) -> str:
 
 
 def halfspace(columns: Sequence[Column], direction: Floats, threshold: float) -> str:
+    """A linear inequality, as a query would write it."""
     pairs = zip(direction, columns, strict=True)
     terms = " ".join(f"{'+-'[int(c < 0)]} {abs(c):.15g} * {_held(x)}" for c, x in pairs)
     return f"{'-' if terms[0] == '-' else ''}{terms[2:]} <= {threshold:.15g}"

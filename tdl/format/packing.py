@@ -78,6 +78,7 @@ class Unpacker:
         return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
 
     def finish(self) -> None:
+        """Refuse anything after the last group."""
         spare = self._ready or self._inflate(1) or self._inflater.unused_data
         require(self._inflater.eof and not spare, "it does not end where its arrays do")
 

@@ -15,9 +15,6 @@ from tdl.model.rules import Lookup, Order, Rule, Sum
 from tdl.model.tree import Node
 from tdl.schema.columns import Column
 
-# A box is pulled back to more pieces with each pair.
-MOST_PAIRS = 6
-
 
 @dataclass(frozen=True, eq=False)
 class Shape:
@@ -100,14 +97,9 @@ def _coded(column: Column, cells: Floats) -> np.ndarray:
 
 def _decoded(column: Column, saved: np.ndarray) -> Floats:
     if not _whole(column):
-        require(column.gaps or not np.isnan(saved).any(), "a lookup has a gap")
-        require(not np.isinf(saved).any(), "a lookup's value is out of range")
         return saved
     cells = np.cumsum(saved[-1]).astype(float)
-    if column.numeric:
-        cells = column.grid(cells)
-    else:
-        require(((cells >= 0) & (cells < len(column.levels))).all(), "a lookup's level is unknown")
+    cells = column.grid(cells) if column.numeric else cells
     return np.where(saved[0], np.nan, cells) if column.gaps else cells
 
 
@@ -167,16 +159,13 @@ def _rules(
         if kind == "lookup":
             cells = [_decoded(c, next(whole if _whole(c) else floats)) for c in columns]
             rules.append(Lookup(positions, columns, np.column_stack(cells)))
-            continue
-        require(all(column.numeric for column in columns), "a rule's column is no number")
-        if kind == "order":
+        elif kind == "order":
             pairs = tuple((int(low), int(high)) for low, high in own["pairs"])
-            known = all(0 <= low < high < len(positions) for low, high in pairs)
-            require(known and len(pairs) <= MOST_PAIRS, "an order's pairs are wrong")
             rules.append(Order(positions, columns, pairs))
         else:
             warp = entries[positions[0]].warp
             require(len(positions) == 3 and warp is not None, "a sum's columns are wrong")
             assert warp is not None
             rules.append(Sum.of(positions, columns, warp))
+        require(not (fault := rules[-1].fault()), f"a rule is wrong: {fault}")
     return tuple(rules)

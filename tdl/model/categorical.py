@@ -17,6 +17,11 @@ class Categorical:
 
     Its columns are the components, or with `index` a palette that the components share. `table`
     is the sparse form that the masses were made from, and are saved in.
+
+    Example:
+        >>> column = Column("kind", "category", levels=("a", "b"))
+        >>> Categorical(column, np.array([[0.9, 0.2], [0.1, 0.8]])).densities(np.ones(1)).tolist()
+        [[0.1, 0.8]]
     """
 
     column: Column
@@ -33,6 +38,7 @@ class Categorical:
         return self.masses.shape[1] if self.index is None else len(self.index)
 
     def take(self, components: Ints | slice) -> "Categorical":
+        """Just these components."""
         if self.table is not None:
             return Categorical.of(self.column, self.table.take(components))
         if self.index is None:
@@ -62,6 +68,7 @@ class Categorical:
 
     @property
     def missing(self) -> Floats | None:
+        """Shape (components,): the chance of a missing cell, if the column has gaps."""
         return self._spread(self.masses[-1]) if self.column.gaps else None
 
     def cells(self, components: Ints, uniforms: Floats) -> Floats:

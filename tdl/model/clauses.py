@@ -22,6 +22,11 @@ class Ranges:
     """Box `box[i]` needs low[i] <= x <= high[i], or a missing cell where `missing[i]`.
 
     `box` rises strictly. On a stepped column the ends lie halfway between grid points.
+
+    Example:
+        >>> ranges = Ranges.covering(Column("n", step=1), np.arange(1), np.ones(1), np.array([3.0]))
+        >>> ranges.high.tolist(), ranges.holds(np.array([0, 3, np.nan])).tolist()
+        ([3.5], [[False, True, False]])
     """
 
     box: Ints
@@ -38,6 +43,7 @@ class Ranges:
         return Ranges(box, low, high, np.zeros(len(box), bool))
 
     def take(self, part: slice | Ints, box: Ints) -> "Ranges":
+        """These clauses, for other boxes."""
         return Ranges(box, self.low[part], self.high[part], self.missing[part])
 
     def complements(self) -> tuple["Ranges", "Ranges"]:
@@ -52,6 +58,7 @@ class Ranges:
 
     @property
     def empty(self) -> Bools:
+        """Which clauses no cell can meet."""
         return np.asarray((self.low > self.high) & ~self.missing)
 
     def holds(self, cells: Floats) -> Bools:
@@ -75,6 +82,11 @@ class Choices:
     `LevelSets`. If the last level pools several labels, a clause may take only some of them:
     `share[i]` is then its part of that level. A counted row of that level is taken to have a
     label that no clause names, and `chosen` holds the level if such a row meets the clause.
+
+    Example:
+        >>> choices = Choices(np.arange(1), np.array([[True, False]]), np.array([True]))
+        >>> choices.holds(np.array([0, 1, np.nan])).tolist()
+        [[True, False, True]]
     """
 
     def __init__(

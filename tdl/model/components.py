@@ -38,6 +38,7 @@ class Components:
     its own node. `rules` then map the factors' latent cells to the row's.
 
     Example:
+        >>> from tdl.model.clauses import Ranges
         >>> normal = Components.gaussians([Column("x")], np.array([[0.0], [9.0]]), np.ones(1))
         >>> under = Ranges(np.array([0]), np.array([-np.inf]), np.zeros(1), np.array([False]))
         >>> normal.masses(1, {0: under}).round(3).tolist()

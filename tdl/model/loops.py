@@ -49,6 +49,7 @@ def _tails(
 def mass(
     low: Floats, high: Floats, centres: Floats, sharpness: Floats, table: Floats, out: Floats
 ) -> None:
+    """`normal.mass` into `out`. Intervals that meet share the tails at their edge."""
     count = len(centres)
     first, second, nodes = np.empty(count), np.empty(count), np.empty(count, np.uint32)
     for i in range(len(low)):
@@ -74,6 +75,7 @@ def scale_lines(matrix: Floats, lines: Ints, factors: Floats) -> None:
 
 @compiled
 def density(points: Floats, centres: Floats, sharpness: Floats, out: Floats) -> None:
+    """`normal.density` into `out`."""
     for i in range(len(points)):
         row, point = out[i], points[i]
         for k in range(len(centres)):

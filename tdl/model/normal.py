@@ -97,6 +97,7 @@ def log_mass(low: Floats, high: Floats, centres: Floats, widths: Floats) -> Floa
 
 
 def density(points: Floats, centres: Floats, widths: Floats) -> Floats:
+    """Shape (points, Gaussians)."""
     if worth_compiling(len(points) * len(centres)):
         from tdl.model import loops
 
@@ -107,6 +108,7 @@ def density(points: Floats, centres: Floats, widths: Floats) -> Floats:
 
 
 def log_density(points: Floats, centres: Floats, widths: Floats) -> Floats:
+    """The log of `density`, finite however far a point lies."""
     z = (points[:, None] - centres) / widths
     np.clip(z, -_FARTHEST, _FARTHEST, out=z)
     z *= z

@@ -24,8 +24,14 @@ class Numeric:
     """A cell is missing with probability `missing`, and else is warp(Normal(centre, width)).
 
     On a stepped column the warp gives a position in steps, which is rounded to the grid; mass
-    that falls past a bound of such a column rests on that bound. `table` is what `missing` was
-    made from and is saved as, with a present cell as its first outcome.
+    that falls past a bound of such a column rests on that bound. `centres`, `widths` and `missing`
+    have shape (components,). `table` is what `missing` was made from and is saved as, with a
+    present cell as its first outcome.
+
+    Example:
+        >>> factor = Numeric(Column("x"), Warp.linear(10, 2), np.array([0.0, 1.0]), np.ones(2))
+        >>> factor.masses(np.array([-np.inf]), np.array([10.0])).round(3).tolist()
+        [[0.5, 0.159]]
     """
 
     column: Column
@@ -46,6 +52,7 @@ class Numeric:
         return len(self.centres)
 
     def take(self, components: Ints | slice) -> "Numeric":
+        """Just these components."""
         missing = None if self.missing is None else self.missing[components]
         centres, widths = self.centres[components], self.widths[components]
         table = self.table and self.table.take(components)

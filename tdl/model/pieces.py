@@ -16,6 +16,11 @@ class Pieces(NamedTuple):
     Attributes:
         owner: Shape (pieces,), never falling.
         clauses: By column position, with the pieces as their boxes.
+
+    Example:
+        >>> positive = Ranges(np.array([1]), np.zeros(1), np.array([np.inf]), np.array([False]))
+        >>> Pieces(np.arange(2), {0: positive}).ranges(0).low.tolist()
+        [-inf, 0.0]
     """
 
     owner: Ints

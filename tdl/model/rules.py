@@ -20,6 +20,8 @@ from tdl.schema.columns import Column
 
 # Sums of decimals that should be equal differ by about this share of their size.
 _ROUNDING = 1e-12
+# A box is pulled back to more pieces with each pair of an order.
+MOST_PAIRS = 6
 # A staircase's cells, and the scores within which they lie.
 _CELLS, _REACH = 128, 4.5
 
@@ -65,6 +67,18 @@ class Lookup:
         """The rule in words, as it is reported and as a spec turns it off."""
         source, *others = (quote_name(column.name) for column in self.columns)
         return [f"{source} fixes {other}" for other in others]
+
+    def fault(self) -> str | None:
+        """Why the rule cannot hold on its columns, if it cannot."""
+        for column, cells in zip(self.columns, self.combinations.T, strict=True):
+            present = cells[~np.isnan(cells)]
+            if len(present) < len(cells) and not column.gaps:
+                return f"it has a gap, and {column.name!r} has none"
+            low, high = (column.low, column.high) if column.numeric else (0, len(column.levels) - 1)
+            inside = (low - column.step / 2 <= present) & (present <= high + column.step / 2)
+            if not (inside & np.isfinite(present)).all():
+                return f"it has a value that {column.name!r} cannot take"
+        return None
 
     def apply(self, values: Floats) -> None:
         """Turn (rows, columns) latent cells into the rows' own, in place."""
@@ -120,6 +134,19 @@ class Order:
         """The rule in words, as it is reported and as a spec turns it off."""
         names = [quote_name(column.name) for column in self.columns]
         return [f"{names[low]} <= {names[high]}" for low, high in self.pairs]
+
+    def fault(self) -> str | None:
+        """Why the rule cannot hold on its columns, if it cannot."""
+        if not all(0 <= low < high < len(self.positions) for low, high in self.pairs):
+            return "each pair must be two of its places, rising"
+        if len(self.pairs) > MOST_PAIRS:
+            return f"it has more than {MOST_PAIRS} pairs"
+        if len({(c.numeric, c.step, c.origin, c.months, c.atoms) for c in self.columns}) > 1:
+            return "its columns must share their grid or their atoms"
+        pairs = [(self.columns[low], self.columns[high]) for low, high in self.pairs]
+        if not all(a.numeric and a.low <= b.low and a.high <= b.high for a, b in pairs):
+            return "its columns must be numbers whose bounds are in the same order"
+        return None
 
     def apply(self, values: Floats) -> None:
         """Turn (rows, columns) latent cells into the rows' own, in place."""
@@ -222,6 +249,17 @@ class Sum:
     def texts(self) -> list[str]:
         """The rule in words, as it is reported and as a spec turns it off."""
         return ["{} + {} = {}".format(*(quote_name(column.name) for column in self.columns))]
+
+    def fault(self) -> str | None:
+        """Why the rule cannot hold on its columns, if it cannot."""
+        a, b, total = self.columns
+        if not all(column.numeric and not column.months for column in self.columns):
+            return "its columns must be numbers"
+        if total.step and not a.step == b.step == total.step:
+            return "a total with a step needs addends with that step"
+        if total.gaps != (a.gaps or b.gaps):
+            return "the total must have gaps just if an addend does"
+        return None
 
     def coarser(self) -> "Sum":
         """With half the cells and other edges, which shows how large the staircase's error is."""

@@ -23,6 +23,12 @@ class Node:
 
     Node 0 is the root. Any other comes after its `parent`, whose state picks this one's through
     `link`. The node's Gaussians are saved `fineness` times as finely as the model's quantizer says.
+
+    Example:
+        >>> both = np.arange(2)
+        >>> link = Conditional.normalised(both, both, np.full(2, 8.0), np.full(2, 2.0), np.ones(2))
+        >>> Node(positions=(1, 2), parent=0, link=link).table.dense.tolist()
+        [[0.9, 0.1], [0.1, 0.9]]
     """
 
     positions: tuple[int, ...]

@@ -23,6 +23,11 @@ class Warp:
 
     Scores rise strictly and values weakly. A `smooth` warp follows the monotone cubic through
     the knots, in `PIECES` straight pieces between each pair.
+
+    Example:
+        >>> amounts = Warp(np.array([-1.0, 0, 1]), np.array([0.0, 0, 10]))
+        >>> amounts.to_values(np.array([-3, 0.5])).tolist(), amounts.atoms.tolist()
+        ([0.0, 5.0], [0.0])
     """
 
     scores: Floats
@@ -32,10 +37,12 @@ class Warp:
 
     @staticmethod
     def linear(centre: float, scale: float) -> "Warp":
+        """value = centre + scale * score."""
         return Warp(np.array([0.0, 1.0]), np.array([centre, centre + scale]))
 
     @property
     def straight(self) -> bool:
+        """Whether it is one rising line, which keeps a Gaussian Gaussian."""
         return len(self.scores) == 2 and not any(self.mirrored) and self.values[1] > self.values[0]
 
     @property

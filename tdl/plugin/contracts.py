@@ -25,7 +25,22 @@ LIKELIHOOD_ENTRIES = 40_000_000
 
 @dataclass(frozen=True, kw_only=True)
 class Touchstone(ABC):
-    """A finite class of functions, all of which are used. Subclass it as a frozen dataclass."""
+    """A finite class of functions, all of which are used. Subclass it as a frozen dataclass.
+
+    Example:
+        >>> from tdl.api import Boxes, Ranges
+        >>> @dataclass(frozen=True)
+        ... class Gaps(Touchstone):
+        ...     name: ClassVar[str] = "gaps"
+        ...
+        ...     def every(self, table):
+        ...         gap = Ranges(np.arange(1), np.ones(1), np.zeros(1), np.array([True]))
+        ...         return Boxes(1, {self.positions(table, numeric=True)[0]: gap}, anchors=0)
+        >>> from tdl.table.loading import load_table
+        >>> table = load_table(None, frame={"x": [0.3, 1.7, None, 2.2]})
+        >>> Gaps().every(table).totals(table.values, table.shares).tolist()
+        [0.25]
+    """
 
     name: ClassVar[str]
     # The term of a spec with no `minimize` line.
@@ -76,6 +91,7 @@ class DrawnTouchstone(Touchstone):
         return self.draw(table, count, rng)
 
     def every(self, table: Table) -> Functions:
+        """Every function, for `count=all`. By default there are too many."""
         raise SpecError(f"{self.name} has endless functions, so `count` must be a number")
 
 
@@ -96,6 +112,12 @@ class Goal:
     Where `poisson` is set, the loss is instead scale * 2 (p - t - t log(p / t)), with `smoothing`
     added to both the expectation p and the target t. `variances` are the functions' own, where
     the loss is a deviance.
+
+    Example:
+        >>> from tdl.api import Boxes
+        >>> goal = Goal(Boxes(2, {}), np.array([0.5, 0.25]), np.full(2, 2.0), epsilon=0.125)
+        >>> goal.losses(np.array([0.5, 0.5])).tolist()
+        [0.0, 0.25]
     """
 
     functions: Functions
@@ -177,6 +199,12 @@ class Basis:
     `size` is a limit on the saved file. `sharper` gives a basis to try if this one cannot meet
     the constraints, and `smaller` one to try if it has too many active weights.
     `settings` and `notes` are for the report. A share `floor` of the mass stays as `start` has it.
+
+    Example:
+        >>> from tdl.api import Column
+        >>> pair = Components.gaussians([Column("x")], np.array([[0.0], [9.0]]), np.ones(1))
+        >>> Basis(pair, np.full(2, 0.5), floor=0.5).mixture(np.array([1.0, 0.0])).weights.tolist()
+        [0.75, 0.25]
     """
 
     components: Components
@@ -247,7 +275,22 @@ def broad_classes(table: Table) -> list[str]:
 
 @dataclass(frozen=True)
 class Family(ABC):
-    """A way to make components for a table. Subclass it as a frozen dataclass of options."""
+    """A way to make components for a table. Subclass it as a frozen dataclass of options.
+
+    Example:
+        >>> @dataclass(frozen=True)
+        ... class OnRows(Family):
+        ...     name: ClassVar[str] = "on_rows"
+        ...     plain: ClassVar[bool] = True
+        ...
+        ...     def build(self, task):
+        ...         own = Components.gaussians(task.table.columns, task.table.values, 0.5)
+        ...         return Basis(own, task.table.shares)
+        >>> from tdl.table.loading import load_table
+        >>> table = load_table(None, frame={"x": [0.3, 1.7, 2.2]})
+        >>> len(OnRows().build(Task(table, np.random.default_rng(0))).components)
+        3
+    """
 
     name: ClassVar[str]
     # Whether the columns are read as unbounded reals, with no steps or atoms.
@@ -263,7 +306,8 @@ class Family(ABC):
     most_levels: ClassVar[int] = 10_000
 
     @abstractmethod
-    def build(self, task: Task) -> Basis: ...
+    def build(self, task: Task) -> Basis:
+        """The components and their starting weights, with all randomness from `task.rng`."""
 
     def check(self, task: Task) -> None:  # noqa: B027
         """Refuse what `build` surely would. `tdl check` calls this if the family `moves`."""

@@ -110,7 +110,8 @@ def _unfit_domain(plan: Plan) -> str | None:
 
 def _unfit_model(fit: Fit) -> str | None:
     basis = fit.basis
-    if basis.norm is None or basis.spread is not None or not basis.holds_rows:
+    plain = basis.components.flat and basis.spread is None and not basis.floor
+    if basis.norm is None or not plain or not basis.holds_rows:
         return f"{fit.plan.family.name} is not a sum of one kernel over the rows"
     for factor in basis.components.factors:
         column = factor.column

@@ -5,7 +5,8 @@ import numpy as np
 from tdl.arrays import Floats
 from tdl.density import Density, from_bytes
 from tdl.model.categorical import Categorical
-from tdl.model.components import Factor
+from tdl.model.components import Components, Factor
+from tdl.model.rules import Lookup
 from tdl.plugin.contracts import Basis, Family, Task
 from tdl.table.table import Table
 from tdl.testing.cases import Cases, expect, fitted, seeded
@@ -17,10 +18,12 @@ def normalised(family: Family, cases: Cases) -> None:
         components = basis.components
         names = [[column.name for column in owner.columns] for owner in (components, table)]
         expect(names[0] == names[1], f"the components' columns are {names[0]}, not {names[1]}")
-        for factor, column in zip(components.factors, table.columns, strict=True):
-            name = repr(column.name)
-            expect(factor.column.levels == column.levels, f"{name} must keep its type and levels")
-            expect(len(factor) == len(components), f"{name} has another number of components")
+        for own, column in zip(components.columns, table.columns, strict=True):
+            expect(own.levels == column.levels, f"{column.name!r} must keep its type and levels")
+        _check_tree(components)
+        for position, node in components.homes.items():
+            factor, name = components.factors[position], repr(names[0][position])
+            expect(len(factor) == components.states[node], f"{name} has another number of states")
             _check_factor(factor, name)
 
 
@@ -29,6 +32,7 @@ def weights(family: Family, cases: Cases) -> None:
     for _, basis in _built(family, cases):
         start, shape = basis.start, (len(basis.components), len(basis.start))
         expect((start > 0).all() and np.isclose(start.sum(), 1), "start must be > 0 and add to 1")
+        expect(0 <= basis.floor < 1, "floor must be from 0 to under 1")
         if basis.cap is not None:
             fits = basis.cap.shape == start.shape and basis.cap.min() >= 0
             expect(fits and basis.cap.sum() > 1 - 1e-9, "the caps must let the weights add to 1")
@@ -81,7 +85,11 @@ RULES = (normalised, weights, norm, repeatable, solves)
 
 
 def _built(family: Family, cases: Cases) -> list[tuple[Table, Basis]]:
-    return cases.accepted(lambda table: _build(family, table), family.plain)
+    def build(table: Table) -> tuple[Table, Basis]:
+        table = family.prepare(table)
+        return table, _build(family, table)
+
+    return [built for _, built in cases.accepted(build, family.plain)]
 
 
 def _build(family: Family, table: Table) -> Basis:
@@ -93,6 +101,27 @@ def _build(family: Family, table: Table) -> Basis:
 def _fingerprint(basis: Basis, table: Table) -> Floats:
     densities = basis.per_variable(lambda own: np.exp(own.log_densities(table.values)))
     return np.vstack([densities, basis.start])
+
+
+def _check_tree(components: Components) -> None:
+    derived = [position for rule in components.rules for position in rule.derived]
+    homed = [position for node in components.nodes for position in node.positions]
+    whole = sorted(homed + derived) == list(range(len(components.factors)))
+    expect(whole, "each column must be in one node, unless a rule derives it")
+    ruled = [position for rule in components.rules for position in rule.positions]
+    expect(len(set(ruled)) == len(ruled), "a column is in two rules")
+    for rule in components.rules:
+        expect(not (fault := rule.fault()), f"the rule {', '.join(rule.texts())}: {fault}")
+        for position, column in zip(rule.positions, rule.columns, strict=True):
+            same = isinstance(rule, Lookup) or components.factors[position].column == column
+            expect(same, f"{column.name!r} differs between its rule and its factor")
+    for number, node in enumerate(components.nodes[1:], start=1):
+        expect(0 <= node.parent < number, f"node {number} must come after its parent")
+        sized = len(node.table) == components.states[node.parent]
+        expect(sized, f"the link of node {number} has another number of states than its parent")
+        masses = node.table.dense
+        shares = masses.min() >= 0 and np.allclose(masses.sum(axis=0), 1)
+        expect(shares, f"the link of node {number} must be non-negative and add to 1")
 
 
 def _check_factor(factor: Factor, name: str) -> None:

@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -29,6 +30,18 @@ def evaluates(touchstone: Touchstone, cases: Cases) -> None:
         weights = seeded().random(len(rows))
         totals = functions.totals(rows, weights)
         expect(np.allclose(totals, weights @ values), "totals disagrees with evaluate")
+        counted = np.isin(values[:, functions.counts()], (0, 1)).all()
+        expect(counted, "a function that is declared an indicator is neither 0 nor 1")
+
+
+def spare(touchstone: Touchstone, cases: Cases) -> None:
+    """The spare functions are a batch too, whose totals are those of its values."""
+    for table, _ in _drawn(touchstone, cases) if isinstance(touchstone, DrawnTouchstone) else ():
+        functions = cast(DrawnTouchstone, touchstone).spare(table, COUNT, seeded())
+        expect(isinstance(functions, Functions), "spare must return tdl.api.Functions")
+        totals = functions.totals(table.values, table.shares)
+        same = np.allclose(totals, table.shares @ functions.checked(table.values))
+        expect(same, "the spare functions' totals disagree with evaluate")
 
 
 def bounded(touchstone: Touchstone, cases: Cases) -> None:
@@ -89,7 +102,7 @@ def solves(touchstone: Touchstone, cases: Cases) -> None:
         expect(status == "optimal", f"the solve was {status}")
 
 
-RULES = (evaluates, bounded, reads_what_it_needs, repeatable, closed_form, solves)
+RULES = (evaluates, spare, bounded, reads_what_it_needs, repeatable, closed_form, solves)
 
 
 def _drawn(touchstone: Touchstone, cases: Cases) -> list[tuple[Table, Functions]]:

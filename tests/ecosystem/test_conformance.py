@@ -1,12 +1,16 @@
 """Every built-in passes the conformance checks, and each kind of wrong plugin fails them."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 import pytest
 
+import trees
+from strategies import density
 from tdl.api import (
     ALL_TERMS,
     Answer,
@@ -18,8 +22,8 @@ from tdl.api import (
     Functions,
     Quadratic,
     SpecError,
-    TdlError,
 )
+from tdl.errors import TdlError
 from tdl.plugin.loading import registry
 from tdl.testing import checks
 from tdl_backends.native import Native
@@ -46,6 +50,9 @@ class Steps(Functions):
 
     def __len__(self):
         return len(self.cuts)
+
+    def counts(self):
+        return np.full(len(self), self.fault != "nan")
 
     def needs(self, columns):
         return [1] if self.fault == "needs" else [0]
@@ -137,6 +144,7 @@ def test_the_faulty_plugins_conform_without_their_faults(check):
         (Cuts("count"), "evaluates", "drew 31 functions"),
         (Cuts("refuses"), "evaluates", "refused every table"),
         (Cuts("bounds"), "bounded", "from 0 to 2"),
+        (Cuts("bounds"), "evaluates", "neither 0 nor 1"),
         (Cuts("needs"), "reads_what_it_needs", "leaves out"),
         (Cuts("unseeded"), "repeatable", "one seed"),
         (Cuts("formula"), "closed_form", "sampling finds"),
@@ -158,6 +166,38 @@ def test_the_faulty_plugins_conform_without_their_faults(check):
 def test_a_wrong_plugin_fails(plugin, rule, message):
     [check] = [each for each in checks(plugin) if str(each) == f"{plugin.name}-{rule}"]
     with pytest.raises((AssertionError, TdlError), match=message):
+        check()
+
+
+@dataclass(frozen=True)
+class Planted(Family):
+    """A hand-built tree, whatever the table."""
+
+    name: ClassVar[str] = "planted"
+    fault: str = ""
+
+    def build(self, task):
+        model = trees.tree("three rules", 0)
+        (root, child, *nodes), (order, *rules) = model.components.nodes, model.components.rules
+        if self.fault == "link":
+            child = replace(child, link=replace(child.link, mass=child.link.mass / 2))
+        if self.fault == "homes":
+            root = replace(root, positions=(*root.positions, 4))
+        if self.fault == "rule":
+            order = replace(order, pairs=((1, 0),))
+        components = Components(model.components.factors, (root, child, *nodes), (order, *rules))
+        return Basis(components, model.weights)
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [("", ""), ("link", "add to 1"), ("homes", "one node"), ("rule", "rising")],
+)
+def test_a_tree_is_checked(fault, message):
+    rows = density(trees.tree("three rules", 0)).sample(200, seed=0)
+    rows["x6"] = pd.Categorical(rows["x6"], ["red", "dark blue"], ordered=True)
+    [check] = [c for c in checks(Planted(fault), data=rows) if str(c) == "planted-normalised"]
+    with pytest.raises(AssertionError, match=message) if fault else nullcontext():
         check()
 
 

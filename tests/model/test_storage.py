@@ -14,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tdl
+import trees
 from strategies import QUANTIZER, density, draw_rows, events, mixture, mixtures
 from tdl.density import from_bytes
 from tdl.format import packing, prediction
@@ -32,11 +33,11 @@ def opened(content):
 def sealed(header, arrays):
     squeezer = zlib.compressobj(wbits=-15)
     body = squeezer.compress(json.dumps(header).encode() + b"\n" + arrays) + squeezer.flush()
-    return struct.pack("<4sHI", b"TDLM", 1, zlib.crc32(body)) + body
+    return struct.pack("<4sHI", b"TDLM", 2, zlib.crc32(body)) + body
 
 
 def assert_same(first, second):
-    assert second.to_bytes() == first.to_bytes()
+    assert pickle.dumps(second) == pickle.dumps(first)
     assert (second.columns, second.about) == (first.columns, first.about)
     np.testing.assert_array_equal(*(next(d.sample_encoded(50, seed=0)) for d in (first, second)))
     queries = [f"count({column.name} is missing)" for column in first.columns]
@@ -155,6 +156,51 @@ def test_altered_contents_give_a_working_model_or_an_error(model, data):
         assert not np.isnan(loaded.logpdf_encoded(draw_rows(model, 5))).any()
         assert 0 <= loaded.ask("P(x0 is missing or x0 > 1)") <= 1
         assert np.isfinite(loaded.ask(["mean(x0)", "quantile(x0, 0.5)"])).all()
+
+
+RULED = ["three rules", "lookup", "chain with gaps", "sum with atoms", "months"]
+TREE_KEYS = ["parents", "states", "homes", "fineness", "sparse", "dense", "floats", "rules"]
+
+
+@settings(max_examples=150)
+@given(st.sampled_from(RULED), st.integers(0, 1), st.data())
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_an_altered_tree_gives_a_working_model_or_an_error(name, seed, data):
+    header, arrays = opened(density(trees.tree(name, seed)).to_bytes())
+    if data.draw(st.booleans()):
+        place = data.draw(st.integers(0, len(arrays) - 1))
+        arrays = arrays[:place] + data.draw(st.binary(min_size=1, max_size=1)) + arrays[place + 1 :]
+    else:
+        target = data.draw(st.sampled_from([header, *header["rules"], *header["columns"]]))
+        keys = TREE_KEYS if target is header else [*target, "gaps", "step"]
+        target[data.draw(st.sampled_from(keys))] = data.draw(ODD)
+    try:
+        loaded = from_bytes(sealed(header, arrays))
+    except tdl.ModelFileError:
+        return
+    assert from_bytes(loaded.to_bytes()).columns == loaded.columns
+    assert not np.isnan(loaded.logpdf_encoded(next(loaded.sample_encoded(5, seed=0)))).any()
+    for name in filter(str.isidentifier, (column.name for column in loaded.columns[:3])):
+        masses = loaded.ask([f"P(`{name}` is missing)", f"P(`{name}` is not missing)"])
+        assert masses.sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("name", "position", "change", "cause"),
+    [
+        ("pair", 0, {"step": 0.2}, "share their grid"),
+        ("pair", 0, {"high": 2.0}, "bounds are in the same order"),
+        ("sum", 1, {"step": 0.3}, "addends with that step"),
+        ("sum with gaps", 1, {"gaps": False}, "gaps just if"),
+        ("lookup", 0, {"levels": ["red"]}, "cannot take"),
+        ("lookup", 3, {"gaps": False}, "has a gap"),
+    ],
+)
+def test_a_rule_that_cannot_hold_on_its_columns_is_refused(name, position, change, cause):
+    header, arrays = opened(density(trees.tree(name)).to_bytes())
+    header["columns"][position] |= change
+    with pytest.raises(tdl.ModelFileError, match=cause):
+        from_bytes(sealed(header, arrays))
 
 
 def test_a_failed_save_leaves_the_old_file_and_no_other(tmp_path, monkeypatch):
