@@ -27,7 +27,10 @@ class BoxClass(DrawnTouchstone):
         for place, position in enumerate(positions):
             if len(box := np.nonzero(sets == place)[0]):
                 clauses[position] = _clauses(table, position, box, rng)
-        return Boxes(count, clauses, anchors=2 * sizes[-1])
+        shaping = (
+            MOST_LISTED if len(table.columns[p].levels) > FEW_LEVELS else 2 for p in positions
+        )
+        return Boxes(count, clauses, anchors=sum(sorted(shaping)[-sizes[-1] :]))
 
 
 def _clauses(table: Table, position: int, box: Ints, rng: np.random.Generator) -> Clauses:

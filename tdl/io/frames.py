@@ -69,8 +69,11 @@ def open_lazy(frame: Any, notation: Notation) -> Rows | None:
         def collect(names: list[str]) -> Iterator[list[Any]]:
             chosen = frame.select(polars.nth([stored.index(name) for name in names]))
             for batch in chosen.collect_batches(chunk_size=batch_rows(len(names))):
-                yield pa.table(batch).columns
+                yield [column for _, column in _arrow_columns(batch)]
 
+        if not hasattr(frame, "collect_batches"):
+            hint = "upgrade polars to 1.34 or later, or collect the rows first"
+            raise DataError("this polars cannot read a LazyFrame in batches", hint=hint)
         stored = frame.collect_schema().names()
         return open_stream(SOURCE, stored, collect, notation)
     if datasets and isinstance(frame, datasets.Dataset):
@@ -132,8 +135,7 @@ def named_columns(frame: Any) -> tuple[tuple[str, ...], list[Any]] | None:
     elif hasattr(frame, "__arrow_c_stream__") and not hasattr(frame, "dtype"):
         if isinstance(frame, pa.ChunkedArray):
             return None
-        table = pa.table(frame)
-        pairs = list(zip(table.column_names, table.columns, strict=True))
+        pairs = _arrow_columns(frame)
     else:
         return None
     return header_names([str(name) for name, _ in pairs]), [column for _, column in pairs]
@@ -156,13 +158,30 @@ def _as_column(name: object, column: Any) -> Any:
     if hasattr(column, "iloc") or isinstance(column, pa.Array | pa.ChunkedArray):
         return column
     if hasattr(column, "__arrow_c_stream__"):
-        return pa.chunked_array(column)
+        return _in_order(pa.chunked_array(column), getattr(column, "dtype", None))
     if hasattr(column, "categories") or hasattr(column, "__arrow_array__"):
         return pa.array(column)
     array = np.atleast_1d(as_array(column))
     if array.ndim > 1:
         raise DataError(f"column {name!r} must have one dimension, not shape {array.shape}")
     return array
+
+
+def _arrow_columns(frame: Any) -> list[tuple[str, Any]]:
+    table = pa.table(frame)
+    types = getattr(frame, "dtypes", [None] * table.num_columns)
+    return list(zip(table.column_names, map(_in_order, table.columns, types), strict=True))
+
+
+def _in_order(column: pa.ChunkedArray, own_type: object) -> Any:
+    """A polars `Enum` is ordered, though older releases do not tell Arrow so."""
+    polars = sys.modules.get("polars")
+    if not polars or not isinstance(own_type, polars.Enum):
+        return column
+    chunks = [
+        pa.DictionaryArray.from_arrays(c.indices, c.dictionary, ordered=True) for c in column.chunks
+    ]
+    return pa.chunked_array(chunks) if chunks else column
 
 
 def _rows(column: Any, start: int, stop: int) -> Any:

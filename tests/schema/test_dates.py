@@ -204,9 +204,10 @@ def test_a_date_is_never_taken_for_a_number(density, query, message):
         density.ask(query)
 
 
-def test_samples_keep_their_types_and_read_back(density, orders):
+def test_samples_keep_their_types_and_read_back(density):
     rows = density.sample(50, seed=0, given='day >= "2024-12-01"')
-    assert rows.day.min() >= pd.Timestamp("2024-12-01") and rows["at"].dt.tz == orders["at"].dt.tz
+    assert rows.day.min() >= pd.Timestamp("2024-12-01")
+    assert str(rows["at"].dt.tz) == "America/New_York"
     values, notes = encode(rows, density.columns)
     write_csv(text := io.StringIO(), values, density.columns)
     written = pd.read_csv(io.StringIO(text.getvalue()))

@@ -17,6 +17,7 @@ from tdl.schema.columns import Column
 from tdl.table import loading, profiling, survey
 from tdl.table.encoding import encode
 from tdl.table.loading import load_table
+from tdl_touchstones.boxes import BoxClass
 
 
 class LevelCounts:
@@ -141,3 +142,11 @@ def test_sets_of_levels_agree_with_their_matrix(levels):
             assert np.count_nonzero(cell <= edge[clause == row]) % 2 == states[row, state]
         both = intersected(choices.take(box[:20], box[:20]), choices.take(box[20:], box[:20]))
         assert np.array_equal(both.states, states[:20] & states[20:])
+
+
+def test_boxes_count_the_rows_whose_labels_they_list():
+    table = load_table(
+        None, frame={"g": [f"g{n % 300}" for n in range(900)], "x": np.arange(900) % 7}
+    )
+    boxes = BoxClass().draw(table, 500, np.random.default_rng(0))
+    assert boxes.anchors == boxes.clauses[0].sets.sizes().max() + 2 == 18
