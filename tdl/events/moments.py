@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -47,16 +48,11 @@ def partial_sums(
     components: Components, boxes: Boxes, position: int, stride: int = 1
 ) -> tuple[Floats, float]:
     """The same matrix, with only the error of ignoring a fine grid. x is present in each box."""
-    rule, matrix, error = components.rule(position), np.empty((boxes.count, len(components))), 0.0
-    if isinstance(rule, Order):
-        slices = _slices(components, rule, stride)
-        runs = boxes.runs(components, len(slices))
-        parts = in_parallel(
-            lambda run: _sorted_means(components, boxes.between(run), rule, position, slices), runs
-        )
-        for run, (means, bound) in zip(runs, parts, strict=True):
-            matrix[run], error = means, bound
-        return matrix, error
+    if isinstance(rule := components.rule(position), Order):
+        if len({components.homes[p] for p in rule.positions}) == 1:
+            return _sorted_in_one_node(components, boxes, rule, position, stride)
+        return _sorted_sums(components, boxes, rule, position, stride)
+    matrix, error = np.empty((boxes.count, len(components))), 0.0
     added = rule.positions[:2] if isinstance(rule, Sum) and position in rule.derived else [position]
     for run in boxes.runs(components):
         own = boxes.between(run)
@@ -98,6 +94,43 @@ def _distinct_ranges(
     scores = np.array(score_intervals(factor.column, factor.warp, low, high))
     (start, end), which = np.unique(scores, axis=1, return_inverse=True)
     return start.copy(), end.copy(), which.ravel()
+
+
+def _sorted_in_one_node(
+    components: Components, boxes: Boxes, rule: Order, position: int, stride: int
+) -> tuple[Floats, float]:
+    """An order within one node is one term of it, found once for each distinct set of ranges."""
+    spans = map(Pieces(np.arange(boxes.count), boxes.clauses).ranges, rule.positions)
+    keys = np.column_stack([part for own in spans for part in own])
+    _, first, which = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    places, distinct = range(len(rule.positions)), boxes.take(first).clauses
+    own = replace(rule, positions=tuple(places))
+    node = Components(tuple(components.factors[p] for p in rule.positions), rules=(own,))
+    ranges = {place: distinct[p] for place, p in enumerate(rule.positions) if p in distinct}
+    place = rule.positions.index(position)
+    means, error = _sorted_sums(node, Boxes(len(first), ranges), own, place, stride)
+    others = Boxes(boxes.count, {p: c for p, c in boxes.clauses.items() if p not in rule.positions})
+    matrix = np.empty((boxes.count, len(components)))
+    for run in others.runs(components):
+        part = others.between(run)
+        owner, clauses = components.pieces(part.count, part.clauses)
+        term = Term(np.arange(len(owner)), means[which.ravel()[run][owner]])
+        terms = components.terms(clauses) | {position: term}
+        matrix[run] = components.products(owner, part.count, terms)
+    return matrix, error
+
+
+def _sorted_sums(
+    components: Components, boxes: Boxes, rule: Order, position: int, stride: int
+) -> tuple[Floats, float]:
+    """`_sorted_means`, for runs of the boxes."""
+    slices = _slices(components, rule, stride)
+    parts = in_parallel(
+        lambda run: _sorted_means(components, boxes.between(run), rule, position, slices),
+        boxes.runs(components, len(slices)),
+    )
+    matrices = [np.empty((0, len(components))), *(means for means, _ in parts)]
+    return np.vstack(matrices), max((error for _, error in parts), default=0.0)
 
 
 def _slices(components: Components, rule: Order, stride: int) -> Floats:

@@ -126,7 +126,8 @@ def _by_products(mixture: Mixture, values: Floats) -> tuple[Floats, Bools]:
             lost[rows[faint := sums < least]] = True
             if number:
                 node = nodes[number]
-                message = np.ascontiguousarray(node.table.expect(each)) / sums[:, None]
+                message = np.ascontiguousarray(node.table.expect(each))
+                message /= np.maximum(sums, least)[:, None]
                 message[faint] = 1
                 messages[node.parent] = message * messages.get(node.parent, 1)
 

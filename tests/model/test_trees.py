@@ -84,7 +84,7 @@ def test_probabilities_on_a_grid(name, seed):
         np.testing.assert_allclose(found * (masses @ inside), expected, atol=1e-12)
 
 
-@each(trees.GRIDS, (1,))
+@each(trees.GRIDS, (1, 2))
 def test_means_and_quantiles_on_a_grid(name, seed):
     model, rows, masses, rng = grid(name, seed)
     for position, column in enumerate(model.columns):
