@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import date
 from os import PathLike
 from pathlib import Path
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, cast, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,24 +27,56 @@ from tdl.query.view import View
 from tdl.schema.columns import Column
 from tdl.threads import blocks
 
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
 _SAMPLE_CELLS = 2_000_000
+_UNMEASURED = "the model's errors were not measured: it has no rows, or is from an older release"
 
 
 @dataclass(frozen=True)
 class Answer:
-    """`error` is 0 in closed form, and otherwise four standard errors of the integration.
+    """One query's answer, and how wrong it may be.
 
-    A mean or a quantile of dates is a `date` or a `datetime`, and its error is in days.
+    A mean or a quantile of dates is a `date` or a `datetime`, as are the ends of its interval;
+    its `error` and `se` are in days.
+
+    Attributes:
+        query: The text that was asked.
+        value: The model's answer.
+        method: How the model was integrated: "exact" or "numerical".
+        error: That integration's error: 0 in closed form, and otherwise four standard errors.
+        low, high: A 95% interval for what the fitted table itself would answer.
+        se: The sampling standard error of that answer, as an estimate for the population.
+        reason: Why `low`, `high` and `se` are None, if they are.
+
+    Example:
+        >>> Answer("count(x > 1)", 212.4, "exact", 0.0, low=198.0, high=227.3, se=11.2).high
+        227.3
     """
 
     query: str
     value: float | date
     method: str
     error: float
+    low: float | date | None = None
+    high: float | date | None = None
+    se: float | None = None
+    reason: str | None = None
 
 
 class Density:
-    """A probability distribution over a table's columns. `tdl.solve` and `tdl.load` make one."""
+    """A probability distribution over a table's columns. `tdl.solve` and `tdl.load` make one.
+
+    Example:
+        >>> import tdl
+        >>> table = {"cut": ["fair"] * 20 + ["good"] * 80}
+        >>> density = tdl.solve(tdl.parse("model kde"), data=table).density
+        >>> (answer,) = density.answers("count(cut = fair)")
+        >>> answer.low <= 20 <= answer.high
+        True
+    """
 
     def __init__(self, mixture: Mixture, about: About) -> None:
         view = View(mixture, tuple(range(len(mixture.columns))))
@@ -66,33 +98,46 @@ class Density:
         return self.view.mixture.weights.copy()
 
     @overload
-    def ask(self, queries: str) -> float | date: ...  # type: ignore[overload-overlap]
+    def ask(  # type: ignore[overload-overlap]
+        self, queries: str, *, source: str = ..., lines: Sequence[int] = ...
+    ) -> float | date: ...
     @overload
-    def ask(self, queries: Iterable[str]) -> NDArray[Any]: ...
-    def ask(self, queries: str | Iterable[str]) -> float | date | NDArray[Any]:
-        """The answer to one query, or an array of the answers to several.
+    def ask(
+        self, queries: Iterable[str], *, source: str = ..., lines: Sequence[int] = ...
+    ) -> NDArray[Any]: ...
+    def ask(
+        self, queries: str | Iterable[str], *, source: str = "<query>", lines: Sequence[int] = ()
+    ) -> float | date | NDArray[Any]:
+        """The answer to one query, or an array of shape (queries,) for several.
 
         A mean or a quantile of dates is a `date` or a `datetime`, and an array with one holds
-        objects.
+        objects. `source` and `lines` place any mistake.
         """
-        found = answer(self.view, self._population, _texts(queries))
+        found = answer(self.view, self._population, _texts(queries), lines, source)
         if isinstance(queries, str):
-            return found.shown()[0]
-        return np.array(found.shown(), object) if found.dated else found.values
+            return cast(float | date, found.shown(found.values)[0])
+        return np.array(found.shown(found.values), object) if found.dated else found.values
 
     def answers(
         self, queries: str | Iterable[str], *, source: str = "<query>", lines: Sequence[int] = ()
     ) -> list[Answer]:
-        """Each answer with its method and error. `source` and `lines` place any mistake."""
-        texts = _texts(queries)
-        found = answer(self.view, self._population, texts, lines, source)
-        return [
-            Answer(text, value, "numerical" if error else "exact", error)
-            for text, value, error in zip(texts, found.shown(), found.errors.tolist(), strict=True)
-        ]
+        """Each answer with its interval and its standard error, which `ask` does not pay for."""
+        from tdl.query.intervals import NO_ROWS, Judge
+
+        texts, about, judge, reason = _texts(queries), self.about, None, None
+        if about.accuracy and about.share:
+            judge = Judge(self.view, about.accuracy, about.population, about.share)
+        else:
+            reason = NO_ROWS if about.accuracy else _UNMEASURED
+        found = answer(self.view, self._population, texts, lines, source, judge)
+        values, lows, highs = map(found.shown, (found.values, *found.intervals[:2]))
+        errors, ses = found.errors.tolist(), found._replace(dated={}).shown(found.intervals[2])
+        methods = ["numerical" if error else "exact" for error in errors]
+        reasons = [found.reasons.get(place, reason) for place in range(len(texts))]
+        return list(map(Answer, texts, values, methods, errors, lows, highs, ses, reasons))
 
     def logpdf(self, rows: Any) -> Floats:
-        """The log density of each row. A missing cell is integrated out."""
+        """The log density of each row, shape (rows,). A missing cell is integrated out."""
         return self.logpdf_encoded(self._encode(rows))
 
     def logpdf_encoded(self, values: Floats) -> Floats:
@@ -107,7 +152,9 @@ class Density:
         """P(x <= row) over the numeric columns. Categories and missing cells are left free."""
         return self.view.cdf(self._widened(self._encode(rows)))
 
-    def sample(self, count: int = 1, seed: int | None = None, given: str | None = None) -> Any:
+    def sample(
+        self, count: int = 1, seed: int | None = None, given: str | None = None
+    ) -> "pd.DataFrame":
         """A pandas DataFrame of independent rows, in random order."""
         from tdl.io.writing import decode
 
@@ -152,6 +199,8 @@ class Density:
                 k: v for k, v in self.about.histograms.items() if view.binder.find(k) in shown
             },
             share=min(self.about.share * folded.mass, 1.0),
+            accuracy=self.about.accuracy
+            and folded.accuracy(self.about.accuracy, whole, [*shown, *hidden]),
         )
         return Density(folded.mixture.marginal([*shown, *hidden]), about)
 
@@ -165,7 +214,7 @@ class Density:
         given = (*self.about.given, event)
         return Density(view.mixture, replace(self.about, given=given, histograms={}, share=share))
 
-    def plot(self, *columns: str, data: Any = None) -> Any:
+    def plot(self, *columns: str, data: Any = None) -> "Figure":
         """A matplotlib Figure of one column, of two, or of a grid of all, over any `data`."""
         from tdl.plotting import figure
 

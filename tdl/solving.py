@@ -12,7 +12,7 @@ from typing import Any
 
 from tdl.convex.backend import Backend
 from tdl.density import Density
-from tdl.fitting.drawing import Counted, draw_all
+from tdl.fitting.drawing import Counted, draw_checked
 from tdl.fitting.fit import Fit, fit
 from tdl.fitting.plan import make_plan, table_of
 from tdl.fitting.tuning import Tuning, tune
@@ -28,7 +28,14 @@ DEFAULT_BACKEND = "native"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """A density, and the report on it. `print` gives the report as one screen of text."""
+    """A density, and the report on it. `print` gives the report as one screen of text.
+
+    Example:
+        >>> import tdl
+        >>> result = tdl.solve(tdl.parse("model kde"), data={"x": [1.2, 3.4, 2.2, 5.1]})
+        >>> result.report["rows"], len(result.density.weights)
+        (4, 4)
+    """
 
     density: Density
     fit: Fit
@@ -91,8 +98,8 @@ def solve(
             with step("tuning"):
                 spec, tuning = tune(spec, table, solver, client)
         plan = make_plan(spec, table)
-        drawn, unasked = draw_all(plan, unasked_classes(plan))
-    fitted = fit(plan, drawn, solver)
+        drawn, unasked, checks = draw_checked(plan, unasked_classes(plan))
+    fitted = fit(plan, drawn, solver, checks)
     density = Density(fitted.mixture, fitted.about)
     return Result(density, fitted, unasked, tuning, solver.name, time.perf_counter() - began)
 

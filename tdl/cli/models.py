@@ -2,14 +2,14 @@
 
 import io
 import sys
-from dataclasses import asdict
-from datetime import date
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
 import tdl
+from tdl.cli.answers import as_record, for_people, in_full
 from tdl.cli.outputs import check_outputs
 from tdl.cli.reading import PATH, table_file, table_options
 from tdl.cli.streams import json_flag, say, say_csv, say_json, tell
@@ -22,9 +22,12 @@ _model_argument = click.argument("model", type=PATH)
 @_model_argument
 @click.argument("queries", nargs=-1, metavar="[QUERY]...")
 @click.option("--file", metavar="FILE", help="More queries, one a line; - is standard input.")
+@click.option("--interval", is_flag=True, help="Add the two ends of each 95% interval.")
 @json_flag
-def ask(model: Path, queries: tuple[str, ...], file: str | None, as_json: bool) -> None:
-    """Answer queries, with one number a line, in order.
+def ask(
+    model: Path, queries: tuple[str, ...], file: str | None, interval: bool, as_json: bool
+) -> None:
+    """Answer queries, one a line, in order. A terminal also shows how wrong each may be.
 
     \b
       tdl ask m.tdlm 'P(price > 5000 | cut = "Ideal")' 'quantile(price, 0.99)'
@@ -32,23 +35,22 @@ def ask(model: Path, queries: tuple[str, ...], file: str | None, as_json: bool) 
     if not queries and file is None:
         raise QueryError("there is no query", hint="give one, such as 'P(x > 1)', or use --file")
     density = tdl.load(model)
-    answers = density.answers(queries) if queries else []
-    if file is not None and (lines := _query_lines(file)):
-        numbers, texts = zip(*lines, strict=True)
-        answers += density.answers(texts, source="<stdin>" if file == "-" else file, lines=numbers)
-    if as_json:
-        say_json([asdict(answer) | {"value": _in_json(answer.value)} for answer in answers])
-    elif answers:
-        say("\n".join(_written(answer.value) for answer in answers))
-
-
-def _in_json(value: float | date) -> float | str:
-    return value.isoformat() if isinstance(value, date) else value
-
-
-def _written(value: float | date) -> str:
-    # The last two digits of a float64 are rounding noise.
-    return value.isoformat() if isinstance(value, date) else f"{value + 0.0:.15g}"
+    batches: list[tuple[Sequence[str], str, Sequence[int]]] = [(queries, "<query>", ())]
+    if file is not None and (numbered := _query_lines(file)):
+        numbers, texts = zip(*numbered, strict=True)
+        batches.append((texts, "<stdin>" if file == "-" else file, numbers))
+    if as_json or interval or sys.stdout.isatty():
+        answers = [a for q, s, n in batches for a in density.answers(q, source=s, lines=n)]
+        if as_json:
+            say_json(list(map(as_record, answers)))
+            return
+        in_columns = ("\t".join(map(in_full, (a.value, a.low, a.high))) for a in answers)
+        lines = list(map(for_people, answers) if sys.stdout.isatty() else in_columns)
+    else:
+        values = (density.ask(q, source=s, lines=n).tolist() for q, s, n in batches)
+        lines = [in_full(value) for batch in values for value in batch]
+    if lines:
+        say("\n".join(lines))
 
 
 def _query_lines(file: str) -> list[tuple[int, str]]:
@@ -138,7 +140,7 @@ def plot(
 @_model_argument
 @json_flag
 def show(model: Path, as_json: bool) -> None:
-    """Describe a saved model, and say whether it holds real rows."""
+    """Describe a saved model: its accuracy, its tree and rules, and whether it holds rows."""
     from tdl.report.model import describe_model
     from tdl.report.terminal import model_text
 

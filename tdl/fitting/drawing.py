@@ -1,11 +1,12 @@
 """Drawing every touchstone's functions, and counting them all in one pass over the table."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from tdl.accuracy.checks import Answered, Checks
 from tdl.arrays import Floats
 from tdl.errors import PluginError, SpecError, placed
 from tdl.events.boxes import Boxes
@@ -14,7 +15,7 @@ from tdl.fitting.plan import Plan
 from tdl.language.diagnostics import check_each
 from tdl.plugin.contracts import MOST_FUNCTIONS, DrawnTouchstone, Family, Touchstone
 from tdl.progress import step
-from tdl.table.table import Table
+from tdl.table.table import Counter, Table
 
 FRESH_COUNT = 2000
 UNASKED_COUNT = 500
@@ -49,6 +50,23 @@ def draw_all(
     plan: Plan, unasked: Mapping[str, DrawnTouchstone]
 ) -> tuple[dict[str, Drawn], dict[str, Counted]]:
     """The plan's touchstones, and fresh functions of the `unasked` classes."""
+    return _counted(plan, unasked, ())[:2]
+
+
+def draw_checked(
+    plan: Plan, unasked: Mapping[str, DrawnTouchstone]
+) -> tuple[dict[str, Drawn], dict[str, Counted], Answered | None]:
+    """`draw_all`, and from the same pass the table's answers to fresh checks, if it has rows."""
+    if plan.table.domain:
+        return *draw_all(plan, unasked), None
+    checks = Checks.draw(plan.table, stream(plan.spec.seed, "checks"))
+    drawn, others, means = _counted(plan, unasked, checks.counters)
+    return drawn, others, checks.answers(means)
+
+
+def _counted(
+    plan: Plan, unasked: Mapping[str, DrawnTouchstone], more: Sequence[Counter]
+) -> tuple[dict[str, Drawn], dict[str, Counted], list[Floats]]:
     table, seed = plan.table, plan.spec.seed
     wanted = {
         (name, role): functions
@@ -59,15 +77,15 @@ def draw_all(
         rng = stream(seed, name, "unasked")
         wanted[name, "unasked"] = touchstone.draw(table, UNASKED_COUNT, rng)
     with step("counting"):
-        means = table.means(list(wanted.values()))
-    counted = {key: Counted(wanted[key], mean) for key, mean in zip(wanted, means, strict=True)}
+        means = table.means([*wanted.values(), *more])
+    counted = {key: Counted(wanted[key], mean) for key, mean in zip(wanted, means, strict=False)}
     drawn = {
         name: Drawn(
             counted[name, "train"], counted.get((name, "spare")), counted.get((name, "fresh"))
         )
         for name in plan.touchstones
     }
-    return drawn, {name: counted[name, "unasked"] for name in unasked}
+    return drawn, {name: counted[name, "unasked"] for name in unasked}, means[len(wanted) :]
 
 
 def draw_functions(plan: Plan) -> dict[str, dict[str, Functions]]:

@@ -8,10 +8,13 @@ When the constraints conflict:
     "retrying with components moved to corrected rows", if there are `known` facts.
 When more weights are active than the solver can hold:
     "retrying with fewer components", if the basis offers them.
+When the model as saved breaks a `subject to`:
+    "retrying with corrected bands".
 When the file comes out over its size:
     "retrying without the lightest component".
 """
 
+import itertools
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -19,6 +22,8 @@ from functools import partial
 
 import numpy as np
 
+from tdl.accuracy.checks import Answered
+from tdl.accuracy.comparison import Comparison, compare
 from tdl.convex.backend import Backend
 from tdl.convex.feasibility import BandConflictError, Widening
 from tdl.convex.problem import Problem
@@ -29,12 +34,14 @@ from tdl.events.conditioning import Conditioned
 from tdl.events.formulas import ALWAYS
 from tdl.fitting.compiling import compile_problem
 from tdl.fitting.conflicts import explain
+from tdl.fitting.description import describe, saved_size
 from tdl.fitting.drawing import Drawn, draw_all, stream
 from tdl.fitting.fact_bands import FactBands
+from tdl.fitting.guarantees import as_saved, corrected, finer
 from tdl.fitting.plan import Plan, make_plan
 from tdl.fitting.terms import Abs, Squared
 from tdl.format import storage
-from tdl.format.about import About, histograms
+from tdl.format.about import About
 from tdl.model.mixture import Mixture
 from tdl.plugin.contracts import Basis, Goal, Task
 from tdl.progress import step
@@ -46,7 +53,11 @@ _CORRECTED_ROWS = 20_000
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """`mixture` and `about` are what is saved. `seconds` is the convex solve with its matrices."""
+    """`mixture` and `about` are what is saved. `seconds` is the convex solve with its matrices.
+
+    `solution` has the solver's weights, and the objective and the gap of the saved ones.
+    `comparison` is what the intervals were calibrated on.
+    """
 
     plan: Plan
     drawn: Mapping[str, Drawn]
@@ -55,6 +66,7 @@ class Fit:
     mixture: Mixture
     about: About
     seconds: float
+    comparison: Comparison | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,22 +78,24 @@ class _Conflict:
     widening: Widening
 
 
-def fit(plan: Plan, drawn: Mapping[str, Drawn], backend: Backend) -> Fit:
-    """The plan's density. A conflict is explained only once every retry has failed.
+def fit(
+    plan: Plan, drawn: Mapping[str, Drawn], backend: Backend, checks: Answered | None = None
+) -> Fit:
+    """The plan's density, with intervals if there are `checks`.
 
-    It is explained on components that do not depend on the tolerances, so that the advised
-    widening is sure to work.
+    A conflict is explained only once every retry has failed, and on components that do not depend
+    on the tolerances, so that the advised widening is sure to work.
     """
-    outcome = _solved(plan, drawn, place_components(plan, drawn), backend)
+    outcome = _solved(plan, drawn, place_components(plan, drawn), backend, checks)
     if isinstance(outcome, _Conflict) and plan.family.moves and plan.constraints:
         with step("retrying with components moved for the constraints alone"):
-            outcome = _solved(plan, drawn, _closest(plan, drawn), backend)
+            outcome = _solved(plan, drawn, _closest(plan, drawn), backend, checks)
     if isinstance(outcome, Fit):
         return outcome
     if plan.family.moves and plan.known:
         with step("retrying with components moved to corrected rows"):
             basis = _corrected(plan, drawn, backend)
-            if basis and isinstance(last := _solved(plan, drawn, basis, backend), Fit):
+            if basis and isinstance(last := _solved(plan, drawn, basis, backend, checks), Fit):
                 return last
     with step("explaining the conflict"):
         error = explain(plan, outcome.problem, outcome.facts, backend, outcome.widening)
@@ -111,15 +125,25 @@ def _corrected(plan: Plan, drawn: Mapping[str, Drawn], backend: Backend) -> Basi
 
 
 def _solved(
-    plan: Plan, drawn: Mapping[str, Drawn], basis: Basis, backend: Backend
+    plan: Plan,
+    drawn: Mapping[str, Drawn],
+    basis: Basis,
+    backend: Backend,
+    checks: Answered | None = None,
 ) -> Fit | _Conflict:
     began = time.perf_counter()
     while True:
         with step("compiling the problem"):
             problem, facts = compile_problem(plan, drawn, basis)
         try:
-            with step("solving"):
-                solution = solve(problem, backend)
+            for attempt in itertools.count():
+                with step("retrying with corrected bands" if attempt else "solving"):
+                    solution = solve(problem, backend)
+                while closer := finer(problem, basis, solution):
+                    basis = closer
+                if not (better := corrected(plan, drawn, problem, basis, solution, attempt)):
+                    break
+                problem = better
         except BandConflictError as conflict:
             if basis.sharper is None:
                 return _Conflict(problem, facts, conflict.widening)
@@ -132,29 +156,17 @@ def _solved(
             with step("retrying with fewer components"):
                 basis = basis.smaller()
             continue
-        seconds = time.perf_counter() - began
-        mixture = basis.mixture(solution.weights).compact()
-        if basis.size is None or saved_size(plan, mixture) <= basis.size:
-            break
+        seconds, solution = time.perf_counter() - began, as_saved(problem, basis, solution)
+        mixture, comparison = basis.mixture(solution.weights).compact(), None
+        with step("calibrating the intervals"):
+            if checks:
+                comparison = compare(mixture, plan.table, checks, stream(plan.spec.seed, "compare"))
+            about = describe(plan, basis, solution.weights, mixture, comparison)
+        if basis.size is None or len(storage.to_bytes(mixture, about)) <= basis.size:
+            return Fit(plan, drawn, basis, solution, mixture, about, seconds, comparison)
         # New weights can compress a few bytes worse than the ones that the family measured.
         with step("retrying without the lightest component"):
             basis = basis.without(int(np.argmin(np.where(solution.weights, solution.weights, 2))))
-    about = _about(plan)
-    if not plan.table.domain:
-        about = replace(about, holds_rows=basis.holds_rows)
-    if not (basis.size or plan.table.domain):
-        about = replace(about, histograms=histograms(plan.table))
-    return Fit(plan, drawn, basis, solution, mixture, about, seconds)
-
-
-def _about(plan: Plan) -> About:
-    """What every model file says. One with a budget says no more."""
-    return About(plan.family.name, plan.table.rows * (not plan.table.domain), plan.population)
-
-
-def saved_size(plan: Plan, mixture: Mixture) -> int:
-    """The bytes of this plan's model file, if it has a budget."""
-    return len(storage.to_bytes(mixture, _about(plan)))
 
 
 def make_task(

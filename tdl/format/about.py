@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from tdl.accuracy.scales import Accuracy
 from tdl.format.packing import require
 from tdl.schema.columns import Column
 from tdl.table.table import Table
@@ -33,23 +34,28 @@ class About:
     hidden: tuple[str, ...] = ()
     histograms: Mapping[str, list[float]] = field(default_factory=dict)
     share: float = 1.0
+    accuracy: Accuracy | None = None
 
     def to_json(self) -> dict[str, Any]:
-        own = asdict(self) | {"population": float(self.population)}
+        own = vars(self) | {"population": float(self.population)}
+        del own["accuracy"]
+        accuracy = self.accuracy.to_json(self.rows) if self.accuracy else {}
         share = {} if own.pop("share") == 1 else {"share": self.share}
-        return {key: value for key, value in own.items() if value} | share
+        return {key: value for key, value in own.items() if value} | share | accuracy
 
     @staticmethod
     def from_json(saved: Mapping[str, Any], columns: Sequence[Column]) -> "About":
+        rows = int(saved.get("rows", 0))
         about = About(
             family=str(saved.get("family", "")),
-            rows=int(saved.get("rows", 0)),
+            rows=rows,
             population=float(saved["population"]),
             holds_rows=bool(saved.get("holds_rows")),
             given=tuple(map(str, saved.get("given", ()))),
             hidden=tuple(map(str, saved.get("hidden", ()))),
             histograms=dict(saved.get("histograms", {})),
             share=float(saved.get("share", 1)),
+            accuracy=Accuracy.from_json(saved, rows, len(columns)) if "accuracy" in saved else None,
         )
         require(0 <= about.share <= 1, "its share of the population is wrong")
         require(0 < about.population < math.inf, "its population is not a positive number")

@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from datetime import date
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -18,25 +17,35 @@ from tdl.query.view import View
 from tdl.schema.columns import Column
 from tdl.threads import blocks
 
-_BATCH = 50_000
+if TYPE_CHECKING:
+    from tdl.query.intervals import Judge
+
+_BATCH, _JUDGED_CELLS = 50_000, 2_000_000
+# The days since 1970 that a date can show, in any time zone.
+_DAYS = -719_160, 2_932_894
 
 
 class Answers(NamedTuple):
     """Each query's value and its error, which is 0 in closed form.
 
     `dated` has the places of the values that are dates, each with a column that can show it.
+    `intervals` has shape (3, queries), for `low`, `high` and `se`. They are NaN if none were asked
+    for, or at the places that have one of the `reasons`.
     """
 
     values: Floats
     errors: Floats
     dated: dict[int, Column]
+    intervals: Floats
+    reasons: dict[int, str]
 
-    def shown(self) -> list[float | date]:
-        """The values, with dates as dates."""
-        values: list[float | date] = self.values.tolist()
+    def shown(self, numbers: Floats) -> list[Any]:
+        """A number for each query, with dates as dates and NaN as None."""
+        shown: list[Any] = np.where(np.isnan(numbers), np.array(None), numbers).tolist()
         for place, column in self.dated.items():
-            values[place] = column.value(float(self.values[place]))
-        return values
+            if shown[place] is not None:
+                shown[place] = column.value(float(np.clip(shown[place], *_DAYS)))
+        return shown
 
 
 def answer(
@@ -45,16 +54,23 @@ def answer(
     texts: Sequence[str],
     lines: Sequence[int] = (),
     source: str = "<query>",
+    judge: "Judge | None" = None,
 ) -> Answers:
-    """The answers to queries, which `lines` place in `source`.
+    """The answers to queries, which `lines` place in `source`; with a `judge`, their intervals.
 
     `population` is the number of rows that the view's mixture stands for, before its condition.
     """
-    values, errors = np.zeros((2, len(texts)))
-    dated = {}
+    values, errors = np.full(len(texts), np.nan), np.zeros(len(texts))
+    found = Answers(values, errors, {}, np.full((3, len(texts)), np.nan), {})
+    # Known totals bear on a standard error through the parsed query.
+    plainly = judge is None or not judge.accuracy.known
+    size = _BATCH if judge is None else min(_BATCH, _JUDGED_CELLS // len(view.mixture.columns))
     with np.errstate(all="ignore"):
-        for part in blocks(len(texts), _BATCH):
-            values[part] = shortcut_answers(texts[part], view, population)
+        for part in blocks(len(texts), size):
+            if plainly and (shortcut := shortcut_answers(texts[part], view, population)):
+                values[part] = shortcut.values
+                if judge:
+                    found.intervals[:, part] = judge.plain(shortcut)
             if left := (part.start + np.flatnonzero(np.isnan(values[part]))).tolist():
                 # The parser is slow to load, and plain queries do without it.
                 from tdl.language.parser import parse_query
@@ -64,10 +80,19 @@ def answer(
                 ]
                 values[left], errors[left] = parsed_answers(queries, view, population)
                 for place, query in zip(left, queries, strict=True):
-                    subject = query.subject
-                    if isinstance(subject, Linear) and (column := view.binder.form(subject).dated):
-                        dated[place] = column
-    return Answers(values, errors, dated)
+                    _annotate(found, place, query, view, judge)
+    return found
+
+
+def _annotate(found: Answers, place: int, query: Query, view: View, judge: "Judge | None") -> None:
+    if isinstance(query.subject, Linear) and (column := view.binder.form(query.subject).dated):
+        found.dated[place] = column
+    if judge:
+        with placed(query.span):
+            interval = judge.parsed(query, float(found.values[place]), float(found.errors[place]))
+        found.intervals[:, place] = interval[:3]
+        if interval.reason:
+            found.reasons[place] = interval.reason
 
 
 def parsed_answers(queries: Sequence[Query], view: View, population: float) -> Floats:

@@ -5,21 +5,28 @@ the link into the node, and then passes to the parent as its expectation, up to 
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tdl.accuracy.cases import reach
+from tdl.accuracy.scales import Accuracy
 from tdl.arrays import Floats
+from tdl.errors import QueryError
 from tdl.events import formulas
+from tdl.events.binding import Binder
 from tdl.events.events import Events
 from tdl.events.expansion import as_boxes, expand
 from tdl.events.formulas import Formula
+from tdl.language.queries import Linear
 from tdl.model import tree
 from tdl.model.categorical import Categorical
 from tdl.model.clauses import Choices
 from tdl.model.components import Components
 from tdl.model.mixture import Mixture
 from tdl.model.rules import Lookup
+from tdl.query.view import View
 
 # Components that together have less of the mass than this are dropped.
 _IDLE = 1e-10
@@ -29,13 +36,33 @@ _IDLE = 1e-10
 class Folded:
     """A `mixture` given the conditions that could be folded, which have this `mass`.
 
-    `left` has the places of the other conditions, and `needed` the columns that must stay.
+    `event` is those conditions, `left` has the places of the others, and `needed` the columns
+    that must stay.
     """
 
     mixture: Mixture
     mass: float
+    event: Formula
     left: list[int]
     needed: list[int]
+
+    def accuracy(self, accuracy: Accuracy, whole: View, positions: Sequence[int]) -> Accuracy:
+        """That of the marginal at these `positions`, from that of the `whole` mixture."""
+        from tdl.language.parser import parse_query
+
+        columns = whole.mixture.columns
+        boxes = as_boxes([expand(self.event, columns) or []], columns)
+        reaches = reach(whole.mixture, boxes, np.zeros(boxes.count, int), 1)[0]
+        folded = {p: min(float(f"{reaches[p]:.2g}"), 0.999) for p in boxes.clauses}
+        binder, known = Binder(columns, positions), []
+        for text in () if folded else accuracy.known:
+            # A known total of a dropped column would name it.
+            with suppress(QueryError):
+                query = parse_query(text)
+                for part in filter(None, (query.subject, query.condition)):
+                    _ = binder.form(part) if isinstance(part, Linear) else binder.event(part)
+                known.append(text)
+        return replace(accuracy.marginal(positions, folded), known=tuple(known))
 
 
 def fold(mixture: Mixture, conditions: Sequence[Formula], shown: Sequence[int]) -> Folded:
@@ -53,7 +80,8 @@ def fold(mixture: Mixture, conditions: Sequence[Formula], shown: Sequence[int]) 
     if conditions:
         mixture, kept = _without_idle(mixture, rest)
         mass *= kept
-    return Folded(mixture, mass, sorted(left), sorted(needed))
+    event = formulas.every(*(own for place, own in enumerate(conditions) if place not in left))
+    return Folded(mixture, mass, event, sorted(left), sorted(needed))
 
 
 def _groups(

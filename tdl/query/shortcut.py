@@ -8,7 +8,7 @@ bound or answered, is left to the parser, which is the only source of errors.
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,33 +39,48 @@ _CLAUSES = re.compile(
 _labels = re.compile(_LABEL).findall
 
 
-def shortcut_answers(texts: Sequence[str], view: View, population: float) -> Floats:
-    """Each query's exact value, or NaN where it is left to the parser."""
-    values = np.full(len(texts), np.nan)
+class Shortcut(NamedTuple):
+    """Each query's exact value, or NaN where it is left to the parser, and what it came from.
+
+    `joint` is the probability of its event and its condition, `given` that of its condition, and
+    `counts` says whether it is a count. Box i is of query `owner[i] // 2`: of its joint event if
+    `owner[i]` is even, and else of its condition.
+    """
+
+    values: Floats
+    joint: Floats
+    given: Floats
+    counts: Bools
+    boxes: Boxes
+    owner: Ints
+
+
+def shortcut_answers(texts: Sequence[str], view: View, population: float) -> Shortcut | None:
+    """None if every query is left to the parser."""
     usable = ["" if len(t) > _LONGEST or "\n" in t or CLAUSE in t else t for t in texts]
     pieces = _CLAUSES.split("\n".join(usable))
     stride = _CLAUSES.groups + 1
     shapes, shape = _numbered(CLAUSE.join(pieces[::stride]).split("\n"))
     outlines = {n: found for n, text in enumerate(shapes) if (found := outline(text))}
     if not outlines:
-        return values
+        return None
     sizes = np.array([text.count(CLAUSE) for text in shapes])[shape]
     owner, box, clause, piece = _needs(outlines, shape, np.cumsum(sizes) - sizes)
     fields = np.array(pieces[:-1], object).reshape(-1, stride)[:, 1:]
     clauses, bound = _clauses(fields, view.binder, box, clause, piece)
     numbers, boxes = Boxes(len(owner), clauses).inhabited()
     if (masses := view.box_probabilities(boxes)) is None:
-        return values
-    joint, given = np.bincount(owner[numbers], masses, 2 * len(texts)).reshape(-1, 2).T
-    scale, conditional = np.full(len(shapes), np.nan), np.zeros(len(shapes), bool)
-    population *= view.mass()
+        return None
+    sums: Floats = np.bincount(owner[numbers], masses, 2 * len(texts)).astype(float)
+    joint, given = sums.reshape(-1, 2).T
+    known, counts, conditional = np.zeros((3, len(shapes)), bool)
     for number, found in outlines.items():
-        scale[number], conditional[number] = population if found.counts else 1, found.conditional
+        known[number], counts[number], conditional[number] = True, found.counts, found.conditional
     # A condition without mass may be one on an exact value, or else is an error.
     given = np.where(conditional[shape], np.where(given > LEAST_MASS, given, np.nan), 1)
-    values = np.minimum(joint / given, 1) * scale[shape]
-    values[np.repeat(np.arange(len(texts)), sizes)[~bound]] = np.nan
-    return np.asarray(values)
+    values = np.minimum(joint / given, 1) * np.where(counts[shape], population * view.mass(), 1)
+    values[~known[shape]] = values[np.repeat(np.arange(len(texts)), sizes)[~bound]] = np.nan
+    return Shortcut(values, joint, given, counts[shape], boxes, owner[numbers])
 
 
 def _numbered(items: Iterable[Any]) -> tuple[list[Any], Ints]:

@@ -11,10 +11,10 @@ from tdl.arrays import Bools
 from tdl.events import formulas
 from tdl.events.binding import LinearForm
 from tdl.events.formulas import Formula
+from tdl.fitting.description import effective_size
 from tdl.fitting.fit import Fit
 from tdl.fitting.known import Known
 from tdl.query.view import View
-from tdl.report.measuring import effective_rows
 from tdl.table.table import Table
 
 _CACHED_TERMS = 256
@@ -43,10 +43,10 @@ def describe_facts(fit: Fit) -> list[dict[str, Any]]:
     return [
         {
             "query": each.fact.query.text,
-            "target": each.fact.value,
+            "target": each.shown(each.fact.value),
             "within": each.tolerance(),
-            "before": sample.value(each),
-            "after": after[place],
+            "before": each.shown(sample.value(each)),
+            "after": each.shown(after[place]),
         }
         for place, each in enumerate(known)
     ]
@@ -54,13 +54,8 @@ def describe_facts(fit: Fit) -> list[dict[str, Any]]:
 
 def effective_sample_size(fit: Fit) -> float | None:
     """Kish's size of the rows under the fitted weights. A domain without rows has none."""
-    table, weights = fit.plan.table, fit.solution.weights
-    if table.domain:
-        return None
-    if fit.basis.holds_rows and fit.basis.spread is None and len(weights) == table.rows:
-        return 1 / float(weights @ weights)
-    # A component stands for several rows, which all gain or lose by the same factor.
-    return effective_rows(table) / float(weights @ (weights / fit.basis.start))
+    plan = fit.plan
+    return None if plan.table.domain else effective_size(plan, fit.basis, fit.solution.weights)
 
 
 class _Sample:

@@ -70,11 +70,6 @@ def _integrate(functions: Functions, mixture: Mixture, points: int) -> tuple[Flo
     return values, np.maximum(errors, 3 / sum(map(len, replicates)))
 
 
-def effective_rows(table: Table) -> float:
-    """Kish's effective sample size, which is the number of rows if they have no weights."""
-    return table.rows / len(table.values) / float(table.shares @ table.shares)
-
-
 def sampling_noise(table: Table, counted: Counted) -> float:
     """About how far the table's own means are from the truth, in mean absolute error."""
     functions, targets = counted.functions, counted.targets

@@ -75,7 +75,11 @@ def missing_bounds(report: Report) -> list[str]:
 
 def fact_table(facts: list[Report]) -> list[list[str]]:
     keys = ("target", "before", "after")
-    return [["known", *keys], *([f["query"], *(number(f[key], 6) for key in keys)] for f in facts)]
+    rows = (
+        [f["query"], *(f[k] if isinstance(f[k], str) else number(f[k], 6) for k in keys)]
+        for f in facts
+    )
+    return [["known", *keys], *rows]
 
 
 def column_details(column: Report) -> str:

@@ -86,7 +86,8 @@ PARTS = [
 def assert_as_parsed(texts, view):
     """Whatever the shortcut answers, the parser accepts and answers alike."""
     with np.errstate(all="ignore"):
-        values = shortcut_answers(texts, view, POPULATION)
+        found = shortcut_answers(texts, view, POPULATION)
+        values = found.values if found else np.full(len(texts), np.nan)
     for text, value in zip(texts, values, strict=True):
         if not np.isnan(value):
             parsed = parsed_answers([parse_query(text)], view, POPULATION)[:, 0]

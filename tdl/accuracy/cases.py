@@ -1,0 +1,143 @@
+"""What the model itself can tell of a query that bears on its error."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from tdl.arrays import Floats, Ints
+from tdl.events.boxes import Boxes
+from tdl.model import qmc
+from tdl.model.clauses import Clauses
+from tdl.model.mixture import Mixture
+from tdl.threads import blocks
+
+# A column that is named never has a reach of 1, which is for those that are not.
+_NAMED = 1 - 1e-9
+# The points from which a whole column's mean and spread are estimated.
+COLUMN_POINTS = 2**13
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """A batch of events, each within a condition.
+
+    Attributes:
+        share: Shape (cases,). The event's probability given its condition.
+        base: Shape (cases,). The condition's probability.
+        reach: Shape (cases, columns). The probability of the clause on each column by itself.
+    """
+
+    share: Floats
+    base: Floats
+    reach: Floats
+
+    def take(self, places: Ints) -> "Cases":
+        return Cases(self.share[places], self.base[places], self.reach[places])
+
+    def rows(self, observations: float) -> Floats:
+        """The rows behind each answer: those of the event or of its complement, the fewer."""
+        return np.asarray(observations * self.base * np.minimum(self.share, 1 - self.share))
+
+    @property
+    def named(self) -> Ints:
+        """How many columns each case names."""
+        return np.asarray((self.reach < 1).sum(axis=1))
+
+    @property
+    def blame(self) -> Floats:
+        """Shape (cases, columns), adding to 1 or to 0. A clause that excludes more has more."""
+        weights = np.sqrt(1 - self.reach) + 0.02 * (self.reach < 1)
+        return np.asarray(weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-9))
+
+    def features(self, observations: float, rows: Floats) -> Floats:
+        """Shape (cases, 6), for answers that rest on `rows`. The logarithms are of:
+
+        the rows; the same up to 12; the rarest clause's rarity; the columns, each counted by
+        what it excludes; the factor by which dependence moves the count; the condition's rarity.
+        """
+        size, least = np.log1p(rows), 1 / observations
+        joint, independent = self.share * self.base + least, self.reach.prod(axis=1) + least
+        return np.column_stack(
+            [
+                0.6 * size,
+                np.minimum(size, 2.5),
+                -0.5 * np.log(self.reach.min(axis=1) + least),
+                2 * np.log1p(np.sqrt(1 - self.reach).sum(axis=1)),
+                np.log1p(2 * np.abs(np.log(joint / independent))),
+                np.log1p(np.sqrt(np.maximum(self.named - 2, 0))) - 0.4 * np.log(self.base + least),
+            ]
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class GroupCases:
+    """Means of the columns at `positions` within `groups`.
+
+    `spread` is each group's standard deviation, and `shift` the distance from its mean to the
+    whole column's. Both are in the whole column's standard deviations.
+    """
+
+    groups: Cases
+    positions: Ints
+    spread: Floats
+    shift: Floats
+
+    def rows(self, observations: float) -> Floats:
+        return np.asarray(observations * self.groups.share)
+
+
+def angle(share: Floats) -> Floats:
+    """2 arcsin sqrt(p), in which a binomial share of n rows has variance 1 / n at any p."""
+    return np.asarray(2 * np.arcsin(np.sqrt(np.clip(share, 0, 1))))
+
+
+def reach(mixture: Mixture, boxes: Boxes, owner: Ints, count: int) -> Floats:
+    """`Cases.reach` of `count` events, where box i is of event `owner[i]`: its narrowest."""
+    found, shares = np.ones((count, len(mixture.columns))), mixture.shares()
+    for position, clauses in boxes.clauses.items():
+        masses = clause_masses(mixture, shares, position, clauses)
+        np.minimum.at(found[:, position], owner[clauses.box], np.clip(masses, 0, _NAMED))
+    return found
+
+
+def clause_masses(
+    mixture: Mixture, shares: list[Floats], position: int, clauses: Clauses
+) -> Floats:
+    """The probability of each of one column's clauses. `shares` are `mixture.shares()`."""
+    components, every = mixture.components, np.arange(len(clauses.box))
+    masses = np.zeros(len(every))
+    for part in blocks(len(every), max(400_000 // max(components.states), 16)):
+        own = {position: clauses.take(part, every[: part.stop - part.start])}
+        owner, latent = components.pieces(part.stop - part.start, own)
+        if len(latent) == 1 and len(next(iter(latent.values())).box) == len(owner):
+            ((held, asked),) = latent.items()
+            each = components.factors[held].probabilities(asked) @ shares[components.homes[held]]
+            masses[part] = np.bincount(owner, each, part.stop - part.start)
+        else:
+            terms = components.terms(latent)
+            masses[part] = components.products(owner, len(every[part]), terms) @ mixture.weights
+    return masses
+
+
+def column_moments(mixture: Mixture, position: int) -> tuple[float, float]:
+    """About a numeric column's mean and standard deviation, which is made positive."""
+    cells = qmc.qmc_sample(mixture, [position], COLUMN_POINTS, 4)[:, position]
+    if not len(cells := cells[~np.isnan(cells)]):
+        return 0.0, 1.0
+    return float(cells.mean()), float(cells.std()) or mixture.columns[position].step or 1.0
+
+
+def group_spreads(
+    mixture: Mixture, count: int, clauses: Mapping[int, Clauses], position: int, points: int
+) -> Floats:
+    """A column's standard deviation in each of some boxes with mass, from `points` rows in each."""
+    components = mixture.components
+    owner, latent = components.pieces(count, clauses)
+    each = components.products(np.arange(len(owner)), len(owner), components.terms(latent))
+    each *= mixture.weights
+    each /= np.bincount(owner, each.sum(axis=1), count)[owner, None]
+    picks = (np.arange(count * points) + 0.5) / points
+    box, named = np.divmod(np.searchsorted(np.cumsum(each)[:-1], picks), len(components))
+    rows = components.rows(named, qmc.uniforms(len(picks), 0), [position], latent, box)
+    return np.asarray(np.nan_to_num(rows[:, position].reshape(count, points).std(axis=1)))

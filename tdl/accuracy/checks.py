@@ -1,0 +1,186 @@
+"""Fresh queries of many kinds, with the table's own answers. No fit ever sees them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tdl.arrays import Bools, Floats, Ints
+from tdl.events.boxes import Boxes
+from tdl.model.clauses import Choices, Clauses, Ranges, intersected
+from tdl.model.level_sets import LevelSets
+from tdl.schema.columns import Column
+from tdl.table.table import Counter, Table
+
+FILTERS, SHARES, MEANS = 3200, 1400, 1400
+_MOST_NAMED = 24
+# The most columns whose means are checked, which keeps the cost linear in a wide table.
+_MOST_AVERAGED = 48
+# The rows whose values give the clauses their ends.
+_ROWS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Sums:
+    """A counter of the sum of x - origin in each box, for the column at `position`."""
+
+    boxes: Boxes
+    position: int
+    origin: float
+
+    def totals(self, values: Floats, weights: Floats | None) -> Floats:
+        offsets = np.nan_to_num(values[:, self.position] - self.origin)
+        return self.boxes.totals(values, offsets if weights is None else offsets * weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Checks:
+    """Queries on boxes, of which each kind is in random order.
+
+    Attributes:
+        events: `FILTERS` plain events, and then `SHARES` events joined with their conditions.
+        conditions: Those conditions.
+        groups: Boxes in which the column `averaged[i]` is present.
+        sums: The same groups, by that column.
+    """
+
+    events: Boxes
+    conditions: Boxes
+    groups: Boxes
+    averaged: Ints
+    sums: Sequence[Sums]
+
+    @staticmethod
+    def draw(table: Table, rng: np.random.Generator) -> "Checks":
+        """Events name 1 to 24 columns, and most are around a row."""
+        rows = table.values[rng.choice(len(table.values), min(_ROWS, 8 * table.rows))]
+        columns, width = table.columns, len(table.columns)
+
+        def named(sizes: Ints) -> Ints:
+            return np.asarray(rng.random((len(sizes), width)).argsort(axis=1) - sizes[:, None])
+
+        sizes = rng.choice([1, 2, 3, 0], FILTERS, p=[0.25, 0.3, 0.15, 0.3])
+        sizes = np.where(sizes, sizes, rng.integers(1, min(width, _MOST_NAMED) + 1, FILTERS))
+        order = named(np.minimum(np.r_[sizes, rng.choice([2, 2, 2, 3, 3, 4], SHARES)], width))
+        events = _boxes(columns, rows, order < 0, rng)
+        conditions = _only(events.between(slice(FILTERS, events.count)), order[FILTERS:] < -1)
+        # A fifth of the conditions, and all that would be empty, also narrow the event's column.
+        again = ((rng.random(SHARES) < 0.2) | (width == 1))[:, None] & (order[FILTERS:] == -1)
+        wider = _boxes(columns, rows, again, rng)
+        conditions, events = _both(conditions, wider, 0), _both(events, wider, FILTERS)
+
+        numbers = [p for p, c in enumerate(columns) if c.numeric and c.low < c.high]
+        numbers = [p for p in numbers if not np.isnan(rows[:, p]).all()]
+        numbers = sorted(rng.permutation(numbers)[:_MOST_AVERAGED].tolist())
+        averaged = rng.choice(numbers, MEANS) if numbers else np.empty(0, int)
+        sizes = rng.choice(6, len(averaged), p=[0.04, 0.42, 0.32, 0.14, 0.05, 0.03])
+        groups = _present(_boxes(columns, rows, named(sizes) < 0, rng), averaged, columns)
+        sums = [
+            Sums(groups.take(np.flatnonzero(averaged == p)), p, float(np.nanmedian(rows[:, p])))
+            for p in np.unique(averaged).tolist()
+        ]
+        return Checks(events, conditions, groups, averaged, sums)
+
+    @property
+    def counters(self) -> list[Counter]:
+        """What a pass over the rows must total."""
+        return [self.events, self.conditions, self.groups, *self.sums]
+
+    def answers(self, means: Sequence[Floats]) -> "Answered":
+        """From the mean of each of the `counters` over some rows."""
+        events, conditions, groups, *sums = means
+        base, averages = np.r_[np.ones(FILTERS), conditions], np.empty(len(groups))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            for own, total in zip(self.sums, sums, strict=True):
+                places = self.averaged == own.position
+                averages[places] = np.where(groups[places] > 0, total / groups[places], np.nan)
+                averages[places] += own.origin
+            return Answered(self, events / base, base, groups, averages)
+
+
+@dataclass(frozen=True, eq=False)
+class Answered:
+    """Each event's `share` of its condition's `base`, and each group's `size` and `mean`.
+
+    Where a condition or a group is empty, its share or its mean is NaN.
+    """
+
+    checks: Checks
+    share: Floats
+    base: Floats
+    size: Floats
+    mean: Floats
+
+
+def _boxes(
+    columns: Sequence[Column], rows: Floats, named: Bools, rng: np.random.Generator
+) -> Boxes:
+    """With clauses where the (boxes, columns) matrix says. Some centres mix several rows."""
+    centre, style = rng.integers(len(rows), size=len(named)), rng.random(len(named))
+    clauses: dict[int, Clauses] = {}
+    for position, column in enumerate(columns):
+        if len(box := np.flatnonzero(named[:, position])):
+            cells, own = rows[:, position], style[box]
+            centres = np.where(own < 0.8, cells[centre[box]], rng.choice(cells, len(box)))
+            centres = np.where(own < 0.88, centres, rng.choice(np.unique(cells), len(box)))
+            make = _ranges if column.numeric else _choices
+            clauses[position] = make(column, box, centres, np.sort(cells[~np.isnan(cells)]), rng)
+    return Boxes(len(named), clauses)
+
+
+def _ranges(
+    column: Column, box: Ints, centres: Floats, ordered: Floats, rng: np.random.Generator
+) -> Clauses:
+    """Windows of ranks, windows of values, open ranges and single steps, at many widths."""
+    count, gaps = len(box), np.isnan(centres)
+    ordered = ordered if len(ordered) else np.zeros(1)
+    style, side = rng.choice(4, count, p=[0.25, 0.3, 0.33, 0.12]), rng.random(count)
+    lengths = 10 ** (-2.3 * rng.random(count) ** 1.3) * np.array([-side, 1 - side])
+    ranks = np.searchsorted(ordered, centres) + lengths * len(ordered)
+    by_rank = ordered[np.clip(ranks, 0, len(ordered) - 1).astype(int)]
+    by_value = centres + lengths * (ordered[-1] - ordered[0])
+    opened = np.where([side < 0.5, side >= 0.5], [[-np.inf], [np.inf]], centres)
+    single = np.array([centres, centres]) if column.step else by_rank
+    low, high = np.choose(style, [by_rank, by_value, opened, single])
+    low = np.where(gaps, np.inf, np.minimum(low, centres))
+    high = np.where(gaps, -np.inf, np.maximum(high, centres))
+    return replace(Ranges.covering(column, box, low, high), missing=gaps)
+
+
+def _choices(
+    column: Column, box: Ints, centres: Floats, ordered: Floats, rng: np.random.Generator
+) -> Clauses:
+    """Mostly one label; else a few, or all but one."""
+    gaps, style = np.isnan(centres), rng.random(len(box))
+    own, levels = np.flatnonzero(~gaps), len(column.levels)
+    more = np.repeat(np.flatnonzero(~gaps & (style < 0.12)), min(levels // 3, 3))
+    codes = np.r_[centres[own].astype(int), rng.integers(max(levels, 1), size=len(more))]
+    pairs = np.unique(np.array([np.r_[own, more], codes]), axis=1)
+    sets = LevelSets.of(len(box), levels, pairs[0], pairs[1])
+    return Choices(box, sets.flipped(~gaps & (style > 0.95) & (levels > 1)), gaps)
+
+
+def _only(boxes: Boxes, kept: Bools) -> Boxes:
+    """With just the clauses that the (boxes, columns) matrix keeps."""
+    lines = {p: np.flatnonzero(kept[own.box, p]) for p, own in boxes.clauses.items()}
+    clauses = {p: own.take(lines[p], own.box[lines[p]]) for p, own in boxes.clauses.items()}
+    return Boxes(boxes.count, {p: own for p, own in clauses.items() if len(own.box)})
+
+
+def _both(boxes: Boxes, others: Boxes, start: int) -> Boxes:
+    """With box start + i cut down to box i of the `others`."""
+    clauses = dict(boxes.clauses)
+    for position, own in others.clauses.items():
+        moved = own.take(slice(None), own.box + start)
+        clauses[position] = intersected(moved, *filter(None, [clauses.get(position)]))
+    return Boxes(boxes.count, clauses)
+
+
+def _present(boxes: Boxes, positions: Ints, columns: Sequence[Column]) -> Boxes:
+    """Box i, where the column `positions[i]` has a value."""
+    present: dict[int, Clauses] = {}
+    for position in (p for p in np.unique(positions).tolist() if columns[p].gaps):
+        box = np.flatnonzero(positions == position)
+        endless = np.full(len(box), np.inf)
+        present[position] = Ranges(box, -endless, endless, box < 0)
+    return _both(boxes, Boxes(boxes.count, present), 0)

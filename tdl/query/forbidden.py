@@ -1,0 +1,58 @@
+"""Events that no row can be in, because of a column's own values or a rule that all rows keep."""
+
+import numpy as np
+
+from tdl.arrays import Bools
+from tdl.events import formulas
+from tdl.events.boxes import Boxes
+from tdl.events.expansion import as_boxes, expand
+from tdl.events.formulas import Below, Every, Formula, Some
+from tdl.model.clauses import Ranges
+from tdl.model.components import Components
+from tdl.model.rules import Order, Sum
+
+
+def possible_boxes(components: Components, boxes: Boxes) -> Bools:
+    """Whether a row could be in each box. A staircase is too rough to rule one out."""
+    possible = np.ones(boxes.count, bool)
+    if not components.coarser(boxes.clauses):
+        owner, latent = components.pieces(boxes.count, boxes.clauses)
+        possible = np.isin(np.arange(boxes.count), owner[Boxes(len(owner), latent).inhabited()[0]])
+    for position, own in boxes.clauses.items():
+        if isinstance(own, Ranges):
+            column = components.columns[position]
+            low, high = column.values_within(
+                np.maximum(own.low, column.low), np.minimum(own.high, column.high)
+            )
+            possible[own.box[(low > high) & ~(own.missing & column.gaps)]] = False
+    return possible
+
+
+def is_forbidden(components: Components, event: Formula) -> bool:
+    """Whether the event is sure to hold no row."""
+    if (union := expand(event, components.columns)) is not None:
+        return not possible_boxes(components, as_boxes([union], components.columns)).any()
+    if isinstance(event, Every):
+        boxed = formulas.every(*filter(formulas.is_boxed, event.formulas))
+        parts = [*event.formulas, *[boxed] * (boxed != event)]
+        return any(is_forbidden(components, part) for part in parts)
+    if isinstance(event, Some):
+        return all(is_forbidden(components, part) for part in event.formulas)
+    if not isinstance(event, Below) or event.threshold >= 0:
+        return False
+    unit = abs(event.coefficients[0])
+    form = {p: c / unit for p, c in zip(event.positions, event.coefficients, strict=True)}
+    return form in _never_negative(components)
+
+
+def _never_negative(components: Components) -> list[dict[int, int]]:
+    """The linear forms, as coefficients by position, that the rules keep at or over 0."""
+    forms = []
+    for rule in components.rules:
+        if isinstance(rule, Order):
+            forms += [
+                {rule.positions[low]: -1, rule.positions[high]: 1} for low, high in rule.pairs
+            ]
+        elif isinstance(rule, Sum):
+            forms += [dict(zip(rule.positions, (s, s, -s), strict=True)) for s in (1, -1)]
+    return forms
