@@ -297,9 +297,7 @@ def from_bytes(content: bytes, name: str = "the model") -> Density:
 
 def _rounded(rows: Floats, view: View) -> Floats:
     """Sampled rows with their columns' decimals, unless that takes a row out of the condition."""
-    rounded = rows.copy(order="K")
-    for position, column in enumerate(view.mixture.columns):
-        rounded[:, position] = column.rounded(rows[:, position])
+    rounded = view.mixture.components.rounded(rows)
     if view.condition != formulas.ALWAYS:
         lost = formulas.holds(view.condition, rows) & ~formulas.holds(view.condition, rounded)
         rounded[lost] = rows[lost]

@@ -55,6 +55,7 @@ class View:
         mixture, columns = self.mixture, self.mixture.columns
         if self.condition == formulas.ALWAYS:
             return Events(events, columns).integrate(mixture)
+        events = conditioning.settled(events, self.condition)
         values, errors = np.zeros((2, len(events)))
         unions = [expand(formulas.every(event, self.condition), columns) for event in events]
         exact = {place: union for place, union in enumerate(unions) if union is not None}
@@ -75,7 +76,7 @@ class View:
             return None
         if self.condition == formulas.ALWAYS:
             return boxes.integrate(self.mixture)[0]
-        if not formulas.is_boxed(self.condition):
+        if not formulas.is_boxed(self.condition) or conditioning.pins(self.condition):
             return None
         within = self._within
         if within.rest != formulas.ALWAYS or within.boxes.count > _FEW_BOXES:
@@ -107,6 +108,7 @@ class View:
             logs[pattern == number] = conditioning.log_density_within(
                 mixture, union, read[absent], rows
             )
+        logs += conditioning.log_widths(self.condition, values)
         return np.asarray(logs - np.log(self.mass()))
 
     def mass(self) -> float:
