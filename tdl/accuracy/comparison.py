@@ -12,10 +12,13 @@ from tdl.events.boxes import Boxes
 from tdl.events.conditioning import LEAST_MASS
 from tdl.model import qmc
 from tdl.model.mixture import Mixture
+from tdl.model.rules import Order
 from tdl.table.table import Table
 
 # A mixture with more states than this answers only a part of the checks, down to `_LEAST_PART`.
 _STATES, _LEAST_PART = 2000, 0.3
+# The mean of a sorted column costs many boxes, so only one such check in so many is used.
+_THINNING = 5
 _GROUP_POINTS = 96
 _DIRECTIONS, _THRESHOLDS, _CLOUD = 100, 4, 2**15
 
@@ -67,13 +70,15 @@ def compare(
     shares = Cases(np.minimum(joint.share / np.maximum(base, LEAST_MASS), 1), base, joint.reach)
 
     groups = np.flatnonzero(answered.size[: int(part * len(answered.size))] > 0)
+    costly = [p for r in mixture.components.rules if isinstance(r, Order) for p in r.positions]
+    groups = groups[~np.isin(checks.averaged[groups], costly) | (groups % _THINNING == 0)]
     sizes = _cases(mixture, checks.groups.take(groups))
     kept = np.flatnonzero(sizes.share > LEAST_MASS)
     groups, sizes = groups[kept], sizes.take(kept)
     positions, (values, spreads, centres, units) = checks.averaged[groups], np.empty((4, len(kept)))
     for position in np.unique(positions).tolist():
         boxes = checks.groups.take(groups[own := positions == position])
-        sums = moments.partial_means(mixture.components, boxes, position)[0] @ mixture.weights
+        sums = moments.partial_sums(mixture.components, boxes, position)[0] @ mixture.weights
         values[own] = sums / sizes.share[own]
         spreads[own] = group_spreads(mixture, boxes.count, boxes.clauses, position, _GROUP_POINTS)
         centres[own], units[own] = column_moments(mixture, position)

@@ -158,10 +158,10 @@ def _solved(
             continue
         seconds, solution = time.perf_counter() - began, as_saved(problem, basis, solution)
         mixture, comparison = basis.mixture(solution.weights).compact(), None
-        with step("calibrating the intervals"):
-            if checks:
+        if checks:
+            with step("checking the answers"):
                 comparison = compare(mixture, plan.table, checks, stream(plan.spec.seed, "compare"))
-            about = describe(plan, basis, solution.weights, mixture, comparison)
+        about = describe(plan, basis, solution.weights, mixture, comparison)
         if basis.size is None or len(storage.to_bytes(mixture, about)) <= basis.size:
             return Fit(plan, drawn, basis, solution, mixture, about, seconds, comparison)
         # New weights can compress a few bytes worse than the ones that the family measured.

@@ -35,8 +35,8 @@ from tdl.query.view import View
 
 NO_ROWS = "the condition is an exact value of a real column, which no rows have"
 UNNAMED = "the condition has a label that the model pools with others"
-# The level of the quantile that stands for the end of a column that has no bound.
-_FAR = 1e-9
+# A group's most extreme row is taken to lie within the quantile that it passes this rarely.
+_FAR = 0.02
 
 
 class Interval(NamedTuple):
@@ -195,9 +195,12 @@ class Judge:
         share = self._probability(view, view.binder.compare(form, "<=", value), level)
         step = min(1.96 * share.se, 0.98 * level, 0.98 * (1 - level))
 
+        rows = self.accuracy.observations * self.share * view.mass()
+        far = _FAR * min(1 / rows, level, 1 - level)
+
         def at(level: float) -> float:
             try:
-                return view.statistic(form, min(max(level, _FAR), 1 - _FAR))[0]
+                return view.statistic(form, min(max(level, far), 1 - far))[0]
             except QueryError:
                 # Too far in a tail for a cloud to reach: twice as far as its farthest row.
                 values = form.evaluate(_cloud(view, form))

@@ -1,4 +1,4 @@
-"""Simple summaries that are given as many bytes as the model, at four bytes a number."""
+"""Simple summaries that are given as many bytes as the model."""
 
 import warnings
 from dataclasses import dataclass, replace
@@ -43,13 +43,30 @@ class Baseline:
         return float(np.abs(self.summary.means([counted.functions])[0] - counted.targets).mean())
 
 
-def cheap_baselines(table: Table, size: int, rng: np.random.Generator) -> list[Baseline]:
-    """A row sample and independent histograms of `size` bytes."""
+def fair_sample(table: Table, size: int, rng: np.random.Generator) -> Table:
+    """As many random rows as `size` bytes hold, when each column is packed as tightly as it goes.
+
+    A cell is an index into its column's distinct values, at two bytes each; or a place on its
+    grid; or a float32.
+    """
+    rows = rng.permutation(len(table.values))[:_MOST_SAMPLED]
+    counts, total = np.arange(1, len(rows) + 1), np.zeros(len(rows))
+    for column, cells in zip(table.columns, table.values[rows].T, strict=True):
+        values, first = np.unique(cells, return_index=True)
+        distinct = np.cumsum(np.bincount(first, minlength=len(rows)))
+        bits = 8.0 * BYTES_PER_NUMBER
+        if column.step and not np.isnan(values[0]):
+            bits = min(bits, np.log2((np.nanmax(values) - values[0]) / column.step + 2))
+        total += np.minimum(counts * np.log2(distinct) / 8 + 2 * distinct, counts * bits / 8)
+    return table.take(np.sort(rows[: max(int((total <= size).sum()), 1)]))
+
+
+def cheap_baselines(table: Table, size: int, rows: Table) -> list[Baseline]:
+    """The `fair_sample` of `size` bytes, and independent histograms at four bytes a number."""
     per_column = max(1, size // (BYTES_PER_NUMBER * len(table.columns)))
-    if per_column >= table.rows:
+    if rows.rows == table.rows:
         sample = Baseline("row sample", f"all {table.rows:,} rows fit in that size", None)
     else:
-        rows = table.take(sample_rows(table, min(per_column, _MOST_SAMPLED), rng))
         sample = Baseline("row sample", f"{rows.rows:,} random rows", rows)
     bins = min(per_column, _MOST_BINS)
     factors = tuple(_histogram(table, place, bins) for place in range(len(table.columns)))
@@ -102,9 +119,9 @@ def gaussian_baselines(table: Table, size: int, rng: np.random.Generator) -> lis
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
             values = _tied(model.sample(_GAUSSIAN_POINTS)[0] * scales + origin, table)
         values[rng.random(values.shape) < gaps] = np.nan
-        cloud = replace(table, values=values, weights=None).take(np.arange(len(values)))
+        sample = replace(table, values=values, weights=None).take(np.arange(len(values)))
         name = "diagonal Gaussians" if kind == "diag" else "full Gaussians"
-        baselines.append(Baseline(name, f"scikit-learn, {count:,} components", cloud))
+        baselines.append(Baseline(name, f"scikit-learn, {count:,} components", sample))
     return baselines
 
 

@@ -15,8 +15,9 @@ from tdl.threads import in_parallel
 # Functions times components, past which a sample is cheaper than a closed form.
 EXACT_ENTRIES = 20_000_000
 LEAST_POINTS, MOST_POINTS = 2**13, 2**19
-# The most that a sample may cost: functions times points times `Functions.cost`.
-_MOST_WORK = 5.5e7
+# The most that a sample may cost: functions times points times `Functions.cost`, which is for
+# a few columns.
+_MOST_WORK, _FEW_COLUMNS = 5.5e7, 3
 # An integration error is three standard errors. At this share of the measured error, it
 # shifts that by a few percent at most.
 _TOLERATED = 0.6
@@ -48,7 +49,8 @@ class Measured:
 def measure(mixture: Mixture, counted: Counted) -> Measured:
     """Exact where that is cheap. Otherwise the sample grows until its noise matters little."""
     functions, points = counted.functions, LEAST_POINTS
-    most = min(MOST_POINTS, _MOST_WORK / (functions.cost * len(functions)))
+    width = max(len(functions.needs(mixture.columns)) / _FEW_COLUMNS, 1)
+    most = min(MOST_POINTS, _MOST_WORK / (functions.cost * len(functions) * width))
     while True:
         measured = Measured(functions, *_integrate(functions, mixture, points), counted.targets)
         excess = float(measured.errors.mean()) / max(_TOLERATED * measured.mean, 1e-12)

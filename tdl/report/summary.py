@@ -13,7 +13,8 @@ from tdl.language.spec import Call
 from tdl.plugin.contracts import DrawnTouchstone, broad_classes
 from tdl.plugin.loading import registry
 from tdl.printing import plain
-from tdl.report.baselines import cheap_baselines
+from tdl.report.accuracy import describe_accuracy
+from tdl.report.baselines import cheap_baselines, fair_sample
 from tdl.report.facts import describe_facts, effective_sample_size
 from tdl.report.model import describe_columns, describe_model
 from tdl.report.touchstones import Examiner
@@ -57,9 +58,11 @@ def summarise(
     """Every error is that of the mixture as it is saved. The result is strict JSON."""
     plan, solution = fit.plan, fit.solution
     model = describe_model(Density(fit.mixture, fit.about))
-    baselines = []
+    baselines, accuracy = [], None
     if _trusts_rows(plan):
-        baselines = cheap_baselines(plan.table, model["bytes"], stream(plan.spec.seed, "baseline"))
+        sample = fair_sample(plan.table, model["bytes"], stream(plan.spec.seed, "baseline"))
+        baselines = cheap_baselines(plan.table, model["bytes"], sample)
+        accuracy = fit.comparison and describe_accuracy(fit, fit.comparison, sample)
     examiner = Examiner(fit, baselines, len(tuning.scores) if tuning else 1)
     report = {
         "status": solution.status,
@@ -69,6 +72,7 @@ def summarise(
         "seconds": {"solve": fit.seconds},
         **describe_plan(plan),
         **model,
+        "accuracy": accuracy,
         "settings": dict(fit.basis.settings),
         "notes": [*plan.table.notes, *fit.basis.notes],
         "tuning": tuning and _tuning(tuning),

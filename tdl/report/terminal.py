@@ -7,16 +7,16 @@ from tdl.report import wording
 from tdl.report.wording import Report
 
 WIDTH = 100
-_COLUMNS, _CLASSES, _WORST, _FACTS, _NOTES = 10, 8, 3, 8, 4
+_COLUMNS, _CLASSES, _FACTS, _NOTES = 10, 8, 8, 4
 
 
 def report_text(report: Report) -> str:
     sections = [
-        _fit(report),
-        _table(report),
-        _errors(report),
+        _accuracy(report),
         _worst(report),
         _facts(report),
+        [*_table(report), *_fit(report)],
+        _errors(report),
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
@@ -30,7 +30,18 @@ def model_text(model: Report) -> str:
         *["It holds a coarse histogram of each column, for plots."] * model["holds_histograms"],
         *(f"given {event}" for event in model["given"]),
     ]
-    return "\n".join([*map(printable, lines), "", *_column_lines(model)])
+    if model["hidden"]:
+        lines.append(f"It also holds {', '.join(model['hidden'])}, which its columns depend on.")
+    errors = model["typical_errors"]
+    accuracy = wording.typical(*errors.values()) if errors else "Its errors were not measured."
+    sections = [
+        [*map(printable, lines), *_wrapped([accuracy])],
+        _column_lines(model),
+        [printable(f"every row keeps the rule {rule}") for rule in model["rules"]],
+        ["tree of hidden states", *map(printable, wording.tree_lines(model["tree"], 0, 1))]
+        * (len(model["tree"]) > 1),
+    ]
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
 def outline_text(outline: Report) -> str:
@@ -62,16 +73,27 @@ def outline_text(outline: Report) -> str:
 
 def _size(model: Report) -> str:
     components = counted(model["components"], "component")
+    if len(nodes := model["tree"]) > 1:
+        components = f"a tree of {len(nodes)} nodes and {sum(n['states'] for n in nodes):,} states"
     return f"{model['family']}: {components}, {counted(model['bytes'], 'byte')}"
+
+
+def _accuracy(report: Report) -> list[str]:
+    lines = _wrapped([wording.headline(report)])
+    if accuracy := report["accuracy"]:
+        lines += aligned(wording.accuracy_table(accuracy), numbers=True)
+        lines += _wrapped(
+            [f"worst pair, {wording.pair_sentence(p)}" for p in accuracy["pairs"][:1]]
+        )
+    return lines
 
 
 def _fit(report: Report) -> list[str]:
     lines = [
-        _size(report) + ", holds real rows as centres" * report["holds_rows"],
+        f"{_size(report)}, in {report['seconds']['total']:.1f} s"
+        + f"; it {wording.privacy(True)}" * report["holds_rows"],
         "; ".join(wording.problem_lines(report)),
-        f"{report['status']} weights: objective "
-        f"{number(report['objective'], 6)}, gap {number(report['gap'], 2)}, "
-        f"by {report['backend']}; {report['seconds']['total']:.1f} s",
+        wording.solver_line(report),
     ]
     if report["settings"]:
         lines.insert(1, wording.assignments(report["settings"]))
@@ -90,6 +112,8 @@ def _table(report: Report) -> list[str]:
     left_out = [f"{shortened(name, 30)} ({why})" for name, why in report["left_out"].items()]
     lines = [f"{wording.rows_used(report)}; {', '.join(_first(columns, _COLUMNS))}"]
     lines += [f"left out: {', '.join(_first(left_out, _NOTES))}"] * bool(left_out)
+    if rules := report["rules"]:
+        lines.append(f"rules that every row keeps: {'; '.join(_first(rules, _COLUMNS))}")
     return _wrapped([*lines, *(f"note: {note}" for note in _first(report["notes"], _NOTES))])
 
 
@@ -104,23 +128,21 @@ def _errors(report: Report) -> list[str]:
 
 
 def _worst(report: Report) -> list[str]:
-    """The worst query of each class first, then the second worst, and so on."""
-    ranked = sorted(
-        (
-            (rank, place, query)
-            for place, (_, entry) in enumerate(wording.classes(report))
-            for rank, query in enumerate(entry.get("worst", ()))
-        ),
-        key=lambda item: item[:2],
-    )
-    rows = [
-        (wording.error(query["model"]), wording.error(query["table"]), query["brief"])
-        for *_, query in ranked[:_WORST]
-    ]
-    if not rows or report["known"]:
+    """The worst count, mean and cell of a pair, and the worst short event of a touchstone."""
+    if report["known"]:
         return []
-    lines = aligned([("model", "table", "worst queries"), *rows])
-    return [shortened(line, 2 * WIDTH) for line in lines]
+    accuracy = report["accuracy"] or {}
+    misses = [
+        m for key in ("worst_counts", "worst_means", "pairs") for m in accuracy.get(key, [])[:1]
+    ]
+    events = [
+        miss | {"query": miss["ask"]}
+        for entry in report["touchstones"].values()
+        for miss in entry.get("worst", ())
+        if miss["ask"] and len(miss["ask"]) <= 2 * WIDTH
+    ]
+    misses += sorted(events, key=lambda miss: -abs(miss["model"] - miss["table"]))[:1]
+    return aligned(wording.worst_table(misses)) if misses else []
 
 
 def _facts(report: Report) -> list[str]:

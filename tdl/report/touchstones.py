@@ -94,14 +94,17 @@ class Examiner:
         order = np.argsort(-measured.misses, kind="stable")
         pairs = np.column_stack([measured.values, measured.targets])[order].round(12)
         distinct = order[np.sort(np.unique(pairs, axis=0, return_index=True)[1])]
+        functions, table = measured.functions, self.fit.plan.table
+        briefs = {int(n): briefly(functions, int(n), table) for n in distinct[:WORST_SHOWN]}
         return [
             {
-                "query": measured.functions.describe(int(index), self.fit.plan.table.columns),
-                "brief": briefly(measured.functions, int(index), self.fit.plan.table),
+                "query": functions.describe(index, table.columns),
+                "brief": brief,
+                "ask": f"P({brief})" if functions.counts()[index] else None,
                 "model": measured.values[index],
                 "table": measured.targets[index],
             }
-            for index in distinct[:WORST_SHOWN]
+            for index, brief in briefs.items()
         ]
 
     def _against_truth(self, measured: Measured) -> dict[str, float] | None:

@@ -11,6 +11,95 @@ Report = Mapping[str, Any]
 _LISTED = 6
 
 
+def percent(share: float) -> str:
+    """To two digits, or to the whole percent."""
+    return f"{share:,.0%}" if share >= 0.0995 else f"{100 * round(share, 6):.2g}%"
+
+
+def typical(large: float | None, small: float | None, means: float | None) -> str:
+    """The median errors of large counts, of small ones and of means, as a sentence."""
+    parts = [
+        f"{percent(error)} {text}"
+        for error, text in (
+            (large, "on counts of 100 rows or more"),
+            (small, "on counts of 10 to 99 rows"),
+            (means, "of a standard deviation on the mean of a group"),
+        )
+        if error is not None
+    ]
+    if not parts:
+        return "The table has too few rows to say how far off the model typically is."
+    listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+    return f"Against its table, the model is typically off by {listed}."
+
+
+def headline(report: Report) -> str:
+    """How good the model is, or why that is not said."""
+    if not (accuracy := report["accuracy"]):
+        cause = "was made to meet known facts" if report["known"] else "has no table"
+        return f"The model {cause}, so it is not judged by how well it matches rows."
+    small = next((each for each in accuracy["counts"] if each["least_rows"] == 10), None)
+    entries = accuracy["large_counts"], small, accuracy["means"]
+    return typical(*(entry and entry["model"]["median"] for entry in entries))
+
+
+def accuracy_table(accuracy: Report) -> list[list[str]]:
+    """A heading, and the model's and the sample's errors for each kind of question."""
+    entries = []
+    for entry in accuracy["counts"]:
+        least = entry["least_rows"]
+        rows = (
+            f"{least:,} to {10 * least - 1:,} rows" if least < 1000 else f"{least:,} rows or more"
+        )
+        entries.append((f"counts of {rows}", entry))
+    entries += [("counts in the outer 1% tails", accuracy["tails"])]
+    entries += [("group means, in std. deviations", accuracy["means"])]
+    sample = f"{counted(accuracy['sample_rows'], 'row')} in the same bytes: typical"
+    return [
+        ["error on new questions", "typical", "1 in 20", sample, "1 in 20"],
+        *(
+            [label, *(percent(entry[by][at]) for by in ("model", "sample") for at in entry[by])]
+            for label, entry in entries
+            if entry
+        ),
+    ]
+
+
+def pair_sentence(pair: Report) -> str:
+    return (
+        f"{' and '.join(pair['columns'])}: {percent(pair['distance'])} of the rows are in the "
+        f"wrong cell (the sample: {percent(pair['sample_distance'])})"
+    )
+
+
+def worst_table(misses: list[Report]) -> list[list[str]]:
+    """Each query comes last and whole, so that it can be pasted."""
+
+    def shown(value: float | str) -> str:
+        return value if isinstance(value, str) else number(round(value, 9), 4)
+
+    rows = ([shown(miss["model"]), shown(miss["table"]), miss["query"]] for miss in misses)
+    return [["model", "table", "worst answers"], *rows]
+
+
+def solver_line(report: Report) -> str:
+    """The status speaks of the solver, and not of how good the model is."""
+    state = "converged" if report["status"] == "optimal" else "nearly converged"
+    return (
+        f"the solver {report['backend']} {state} ({report['status']}); as saved, the objective is "
+        f"{number(report['objective'], 6)} and the gap {number(report['gap'], 2)}"
+    )
+
+
+def tree_lines(nodes: list[Report], number: int = 0, depth: int = 0) -> list[str]:
+    """Each node under its parent."""
+    columns = ", ".join(nodes[number]["columns"]) or "no column"
+    lines = [f"{'  ' * min(depth, 20)}{counted(nodes[number]['states'], 'state')}: {columns}"]
+    for child in (n for n, node in enumerate(nodes) if node["parent"] == number):
+        lines += tree_lines(nodes, child, depth + 1)
+    return lines
+
+
 def classes(report: Report) -> list[tuple[str, Report]]:
     """Each measured class with its label: the spec's touchstones, then those not asked for."""
     asked = [
@@ -29,7 +118,8 @@ def judged_error(entry: Report) -> float | None:
 
 def error_table(report: Report) -> list[list[str]]:
     """A heading, and a row for each class. A column with no figure is left out."""
-    heading = ["mean abs. error", "train", "fresh", "95% bound", "noise", "truth", "share off"]
+    heading = ["mean abs. error", "as drawn", "new draws", "95% bound", "table's own", "vs. truth"]
+    heading.append("share missing by")
     rows = [
         [
             label,
@@ -89,6 +179,8 @@ def column_details(column: Report) -> str:
         if values:
             listed = ", ".join(map(spell, values[:_LISTED])) + ", ..." * (len(values) > _LISTED)
             details.append(f"{counted(len(values), noun)}: {listed}")
+    if column["pooled"]:
+        details.append(f"the last level pools {counted(column['pooled'], 'rare label')}")
     return "; ".join([*details, *["has missing cells"] * column["missing"]])
 
 
@@ -116,5 +208,5 @@ def problem_lines(report: Report) -> list[str]:
 
 def privacy(holds_rows: bool) -> str:
     if holds_rows:
-        return "holds real rows as centres: share it as you would the table"
+        return "holds real rows, or near copies: share it as you would the table"
     return "holds no rows as centres"
