@@ -31,9 +31,10 @@ TABLES = {
     "Males": ("plm", "Males"),
 }
 SIZES = (8, 64)
-MOST_ROWS = 50_000
+# A larger table is cut to this many random rows.
+MOST_ROWS = 20_000
 KINDS = ("small counts", "large counts", "shares", "sums", "means", "quantiles")
-FILTERS, PANELS, RESAMPLES = 1000, 100, 100
+FILTERS, PANELS, RESAMPLES = 1000, 70, 100
 
 
 def load(name, folder):

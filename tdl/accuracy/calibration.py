@@ -29,7 +29,7 @@ from tdl.accuracy.scales import (
 from tdl.arrays import Floats
 
 # Over the 95% that is promised, since users' queries are not drawn as the checks are.
-COVERAGE = 0.97
+COVERAGE = 0.965
 _QUANTILE, _STEPS, _RIDGE = 0.85, 120, 0.4
 # Errors below these tell nothing more: of a share, in its sampling errors, and of a mean.
 _LEAST_SHARE, _LEAST_MEAN = 0.05, 3e-4
@@ -87,7 +87,7 @@ def _conformal(residuals: Floats) -> float:
 
 
 def _regression(features: Floats, blame: Floats, logs: Floats) -> tuple[Floats, Floats]:
-    """Slopes and misfits, on their grids, that lower the pinball loss plus a ridge on misfits.
+    """Slopes and misfits, on their grids, that lower the pinball loss plus a ridge.
 
     The descent is Adam's (Kingma & Ba, 2015). Near the end the slopes are rounded and held, so
     that the misfits make up for the rounding.
@@ -103,6 +103,7 @@ def _regression(features: Floats, blame: Floats, logs: Floats) -> tuple[Floats, 
         slope = 0.5 - _QUANTILE + 0.5 * np.tanh(3 * (design @ linear + blend - logs))
         by_misfit = (slope * np.exp(-blend)) @ blame * np.exp(misfits) + _RIDGE * misfits
         gradient = np.r_[slope @ design, by_misfit]
+        gradient[:count] += _RIDGE * 4 * linear[:count] / spreads**2
         first, second = 0.7 * first + 0.3 * gradient, 0.95 * second + 0.05 * gradient**2
         move = first / np.sqrt(second / (1 - 0.95**step) + 1e-12) * 0.2 * (1.02 - step / _STEPS)
         move[:count] *= step <= 0.7 * _STEPS

@@ -89,14 +89,13 @@ def _accuracy(report: Report) -> list[str]:
 
 
 def _fit(report: Report) -> list[str]:
+    settings = wording.assignments(report["settings"])
     lines = [
         f"{_size(report)}, in {report['seconds']['total']:.1f} s"
         + f"; it {wording.privacy(True)}" * report["holds_rows"],
-        "; ".join(wording.problem_lines(report)),
+        "; ".join(filter(None, [*wording.problem_lines(report), settings])),
         wording.solver_line(report),
     ]
-    if report["settings"]:
-        lines.insert(1, wording.assignments(report["settings"]))
     if tuning := report["tuning"]:
         scores = [each["score"] for each in tuning["scores"] if each["score"] is not None]
         lines.append(

@@ -53,7 +53,8 @@ def fitted(family):
 def test_each_step_is_logged_with_its_seconds(started, caplog):
     tdl.solve(tdl.parse(DATA + "model kde(bandwidth=0.5)"))
     assert started()[0] == "reading the table"
-    assert started()[-3:] == ["placing components", "compiling the problem", "solving"]
+    last = ["placing components", "compiling the problem", "solving", "checking the answers"]
+    assert started()[-4:] == last
     for name in started():
         assert any(re.fullmatch(rf"{name}: done in \d+\.\d\d s", m) for m in caplog.messages)
 
