@@ -71,6 +71,7 @@ def answer(
                 values[part] = shortcut.values
                 if judge:
                     found.intervals[:, part] = judge.plain(shortcut)
+                    values[part][np.isnan(found.intervals[0, part])] = np.nan
             if left := (part.start + np.flatnonzero(np.isnan(values[part]))).tolist():
                 # The parser is slow to load, and plain queries do without it.
                 from tdl.language.parser import parse_query

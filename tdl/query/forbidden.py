@@ -6,18 +6,26 @@ from tdl.arrays import Bools
 from tdl.events import formulas
 from tdl.events.boxes import Boxes
 from tdl.events.expansion import as_boxes, expand
-from tdl.events.formulas import Below, Every, Formula, Some
+from tdl.events.formulas import Below, Complement, Every, Formula, Some
 from tdl.model.clauses import Ranges
 from tdl.model.components import Components
+from tdl.model.pieces import Pieces
 from tdl.model.rules import Order, Sum
 
 
 def possible_boxes(components: Components, boxes: Boxes) -> Bools:
-    """Whether a row could be in each box. A staircase is too rough to rule one out."""
-    possible = np.ones(boxes.count, bool)
-    if not components.coarser(boxes.clauses):
-        owner, latent = components.pieces(boxes.count, boxes.clauses)
-        possible = np.isin(np.arange(boxes.count), owner[Boxes(len(owner), latent).inhabited()[0]])
+    """Whether a row could be in each box."""
+    whole = Pieces(np.arange(boxes.count), boxes.clauses)
+    pieces, possible = whole, np.ones(boxes.count, bool)
+    for rule in components.rules:
+        if isinstance(rule, Sum):
+            # Its staircase is too rough to rule a box out, but the ranges' ends can.
+            a, b, c = map(whole.ranges, rule.positions)
+            possible &= c.missing | ~((c.low > a.high + b.high) | (c.high < a.low + b.low))
+        else:
+            pieces = rule.pulled_back(pieces)
+    inhabited = Boxes(len(pieces.owner), pieces.clauses).inhabited()[0]
+    possible &= np.isin(whole.owner, pieces.owner[inhabited])
     for position, own in boxes.clauses.items():
         if isinstance(own, Ranges):
             column = components.columns[position]
@@ -38,6 +46,10 @@ def is_forbidden(components: Components, event: Formula) -> bool:
         return any(is_forbidden(components, part) for part in parts)
     if isinstance(event, Some):
         return all(is_forbidden(components, part) for part in event.formulas)
+    if isinstance(event, Complement) and isinstance(inner := event.formula, Below):
+        if any(components.columns[position].gaps for position in inner.positions):
+            return False
+        event = Below(inner.positions, tuple(-c for c in inner.coefficients), -inner.threshold)
     if not isinstance(event, Below) or event.threshold >= 0:
         return False
     unit = abs(event.coefficients[0])

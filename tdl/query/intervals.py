@@ -37,6 +37,7 @@ NO_ROWS = "the condition is an exact value of a real column, which no rows have"
 UNNAMED = "the condition has a label that the model pools with others"
 # A group's most extreme row is taken to lie within the quantile that it passes this rarely.
 _FAR = 0.02
+_ALMOST_ALL = 1 - 1e-12
 
 
 class Interval(NamedTuple):
@@ -67,7 +68,10 @@ class Judge:
     _moments: dict[int, tuple[float, float]] = field(default_factory=dict)
 
     def plain(self, found: Shortcut) -> Floats:
-        """Shape (3, queries): `low`, `high` and `se` of those that the shortcut answered."""
+        """Shape (3, queries): `low`, `high` and `se` of those that the shortcut answered.
+
+        They are NaN for an event that may be certain, which only its formula can tell.
+        """
         count, owner, own = len(found.values), found.owner // 2, self._shape(self.view.condition)
         reaches = np.minimum(reach(self.view.mixture, found.boxes, owner, count), own.reach)
         unnamed = self._unnamed(found.boxes, owner, count) + own.unnamed
@@ -79,6 +83,7 @@ class Judge:
             empty = np.flatnonzero((found.owner % 2 == 0) & (share[owner] == 0))
             some = possible_boxes(self.view.mixture.components, found.boxes.take(empty))
             ends[:, (share == 0) & ~np.isin(np.arange(count), owner[empty[some]])] = 0
+        ends[:, share > _ALMOST_ALL] = np.nan
         return np.asarray(ends * np.where(found.counts, self.population, 1))
 
     def parsed(self, query: Query, value: float, error: float) -> Interval:
@@ -123,24 +128,30 @@ class Judge:
         """Shape (3, cases). The standard error is a binomial share's."""
         centre, width = angle(cases.share), self.accuracy.angles(cases, oblique)
         low, high = np.sin(np.clip([centre - width, centre + width], 0, np.pi) / 2) ** 2
+        # No check can rule out a single stray row.
+        one = 1 / (self.accuracy.observations * cases.base)
+        low, high = np.minimum(low, 1 - one), np.maximum(high, one)
         low = np.clip(low - unnamed / cases.base, 0, cases.share)
         high = np.clip(high + unnamed / cases.base, cases.share, 1)
-        variance = cases.share * (1 - cases.share) / (self.accuracy.observations * cases.base)
+        variance = cases.share * (1 - cases.share) * one
         return np.array([low, high, np.sqrt(np.maximum(variance, 0))])
 
-    def _one_share(self, joint: Formula, share: float, base: float) -> Interval:
-        if not share and is_forbidden(self.view.mixture.components, joint):
+    def _one_share(self, event: Formula, given: Formula, share: float, base: float) -> Interval:
+        joint, components = formulas.every(given, event), self.view.mixture.components
+        if not share and is_forbidden(components, joint):
             return Interval(0.0, 0.0, 0.0)
+        rest = formulas.every(given, formulas.complement(event))
+        if share > _ALMOST_ALL and is_forbidden(components, rest):
+            return Interval(1.0, 1.0, 0.0)
         shape = self._shape(joint)
         cases = Cases(np.array([min(share, 1.0)]), np.array([base]), shape.reach)
         return Interval(*self._shares(cases, shape.oblique, shape.unnamed)[:, 0].tolist())
 
     def _probability(self, view: View, event: Formula, value: float) -> Interval:
-        joint = formulas.every(view.condition, event)
-        return self._one_share(joint, value, self.share * view.mass())
+        return self._one_share(event, view.condition, value, self.share * view.mass())
 
     def _count(self, event: Formula, value: float) -> Interval:
-        low, high, se, _ = self._one_share(event, value / self.population, 1.0)
+        low, high, se, _ = self._one_share(event, formulas.ALWAYS, value / self.population, 1.0)
         return Interval(self.population * low, self.population * high, self.population * se)
 
     def _mean(self, view: View, form: LinearForm, value: float) -> Interval:
@@ -161,7 +172,7 @@ class Judge:
         widths = self.accuracy.deviations(cases) * units * varies
         if shape.oblique:
             # No check has such a group. Rows that cross its edge move its mean by their share.
-            low, high, *_ = self._one_share(view.condition, size[0], 1.0)
+            low, high, *_ = self._one_share(view.condition, formulas.ALWAYS, size[0], 1.0)
             widths += varies * (high - low) / size * (np.abs(means - centres) + units)
         width = float(np.abs(form.coefficients) @ widths)
         least, most = _limits(view, form)

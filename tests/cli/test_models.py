@@ -23,6 +23,13 @@ def test_ask_as_json_has_the_method_and_error(run):
     assert (answer["query"], answer["method"], answer["error"]) == ("P(price > 50)", "exact", 0)
 
 
+def test_ask_adds_the_ends_of_the_interval(run):
+    (answer,) = json.loads(run("ask", "m.tdlm", "mean(price)", "--json").stdout)
+    printed = run("ask", "m.tdlm", "mean(price)", "--interval").stdout.split("\t")
+    assert list(map(float, printed)) == pytest.approx([answer[k] for k in ("value", "low", "high")])
+    assert answer["low"] < answer["value"] < answer["high"] and answer["se"] > 0
+
+
 def test_a_bad_query_is_placed_in_its_file_and_nothing_is_answered(run):
     Path("q.txt").write_text("P(price > 1)\n\nP(prize > 1)\n")
     result = run("ask", "m.tdlm", "--file", "q.txt", status=2)

@@ -91,7 +91,10 @@ def test_every_way_to_ask_gives_the_same_interval(model):
 
 def test_what_a_rule_or_a_grid_forbids_is_exactly_nothing(model):
     texts = ["count(start > 100 and end < 90)", "P(end < start)", "count(start = 2.5)"]
-    assert [(a.value, a.low, a.high) for a in model.answers(texts)] == [(0, 0, 0)] * 3
+    texts.append("count(not start <= end)")
+    assert [(a.value, a.low, a.high) for a in model.answers(texts)] == [(0, 0, 0)] * 4
+    (every,) = model.answers("count(price is not missing)")
+    assert (every.low, every.high) == pytest.approx((ROWS, ROWS), rel=1e-12)
     assert model.answers("count(price > 900)")[0].high > 0.5
 
 
