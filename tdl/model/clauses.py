@@ -146,7 +146,10 @@ class Choices:
 
     def masses(self, states: Floats) -> Floats:
         """Shape (clauses, k), from the (levels, k) masses of the levels and then of any gap."""
-        levels = self.sets.levels
+        sets, levels = self.sets, self.sets.levels
+        single = np.array_equal(sets.owner, np.arange(sets.count)) and not self.missing.any()
+        if single and self.share is None and (sets.stop == sets.first + 1).all():
+            return states[sets.first]
         if levels <= _FEW_LEVELS:
             return np.asarray(self.states[:, : len(states)].astype(float) @ states)
         masses = self.sets.sums(states[:levels])
