@@ -14,7 +14,9 @@ import tdl
 
 
 @pytest.mark.parametrize(
-    "path", sorted(Path(__file__).parent.glob("*/*.tdlm")), ids=lambda p: p.stem
+    "path",
+    sorted(Path(__file__).parent.glob("*/*.tdlm")),
+    ids=lambda p: f"{p.parent.name}-{p.stem}",
 )
 def test_a_saved_model_answers_as_it_did(path):
     kept = json.loads(path.with_name("answers.json").read_text())[path.stem]
@@ -22,7 +24,10 @@ def test_a_saved_model_answers_as_it_did(path):
     assert path.stem.startswith(density.about.family)
     for answer in density.answers(kept["answers"]):
         expected = kept["answers"][answer.query]
-        assert answer.value == pytest.approx(expected, rel=1e-9, abs=2 * answer.error)
+        if isinstance(expected, str):
+            assert answer.value.isoformat() == expected
+        else:
+            assert answer.value == pytest.approx(expected, rel=1e-9, abs=2 * answer.error)
     np.testing.assert_allclose(
         density.logpdf(pd.DataFrame(kept["rows"])), kept["logpdf"], rtol=1e-9
     )

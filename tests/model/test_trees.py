@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -270,6 +271,46 @@ def test_a_real_column_s_density_and_atoms_add_up_to_its_masses(name, seed):
             assert agree(mass, cells == atom)
         inside = (edges[0] < cells) & (cells < edges[-1])
         assert agree(heights @ np.diff(edges) + masses.sum(), inside)
+
+
+@pytest.mark.parametrize(
+    ("name", "position"),
+    [("reals", 0), ("real pair", 0), ("real pair", 1), *(("real sum", p) for p in range(3))],
+)
+def test_an_exact_value_is_the_limit_of_narrow_ranges(name, position):
+    model = density(own := trees.tree(name, 0))
+    rows = trees.drawn(own)
+    value, other = round(float(np.nanmedian(rows[:, position])), 2), int(position == 0)
+    exact, near = f"x{position} = {value}", f"{value - 1e-4} < x{position} < {value + 1e-4}"
+    fixed = from_bytes(model.given(exact).to_bytes())
+    limit = float(np.median(rows[np.abs(rows[:, position] - value) < 0.05, other]))
+    for query in (f"P(x{other} < {limit}", f"mean(x{other}"):
+        (point,), (narrow,) = fixed.answers(f"{query})"), model.answers(f"{query} | {near})")
+        assert abs(point.value - narrow.value) <= 1e-4 + point.error + narrow.error
+    texts = [f"P(x{position} {sign} {value})" for sign in ("<", "=", "<=")]
+    np.testing.assert_allclose(fixed.ask(texts), [0, 1, 1], atol=1e-12)
+    assert fixed.ask(f"mean(x{position})") == pytest.approx(value, abs=0.02)
+    (sample,) = fixed.sample_encoded(1500, seed=0)
+    keeps_the_rules(own, sample)
+    assert (sample[:, position] == value).all()
+    (share,) = fixed.answers(f"P(x{other} < {limit})")
+    assert agree(share.value, sample[:, other] < limit, share.error)
+    alone = np.where(np.arange(rows.shape[1]) == position, value, np.nan)
+    expected = model.logpdf_encoded(sample[:20]) - model.logpdf_encoded(alone[None])
+    (mass,) = model.answers(f"P({near})")
+    allowed = 1e-4 + mass.error / mass.value
+    np.testing.assert_allclose(fixed.logpdf_encoded(sample[:20]), expected, atol=allowed)
+
+
+def test_rounded_samples_keep_a_sum():
+    model = trees.tree("real sum", 3)
+    (rule,) = model.components.rules
+    rule = replace(rule, columns=tuple(replace(c, decimals=2) for c in rule.columns))
+    model = density(replace(model, components=replace(model.components, rules=(rule,))))
+    (sample,) = model.sample_encoded(300, seed=0)
+    np.testing.assert_array_equal(sample, sample.round(2))
+    keeps_the_rules(model.view.mixture, sample)
+    assert np.isfinite(model.logpdf_encoded(sample)).all()
 
 
 def test_a_sample_given_a_total_reaches_every_value_of_a_wide_addend():
