@@ -2,30 +2,23 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
-from tdl.arrays import Floats, Ints
+from tdl.arrays import Floats
 from tdl.events.boxes import Boxes
+from tdl.events.partial_sums import distinct_ranges, partial_sums
 from tdl.model import tree
-from tdl.model.categorical import Categorical
-from tdl.model.clauses import Choices, Ranges
+from tdl.model.clauses import Ranges
 from tdl.model.components import Components
 from tdl.model.mixture import Mixture
-from tdl.model.numeric import score_intervals
-from tdl.model.partial_means import partial_means_of
-from tdl.model.pieces import Pieces, Spans
-from tdl.model.rules import Lookup, Order, Sum
-from tdl.model.tree import Term
-from tdl.schema.columns import Column
-from tdl.threads import in_parallel
+from tdl.model.rules import Lookup, Order
+
+__all__ = ["invert", "partial_means", "partial_sums", "quantile"]
 
 # Each round of a search tries an even spread, and points that close in on a straight-line guess.
 _SPREAD = np.array([0, 0.25, 0.5, 0.75, 1])
 _CLOSING = np.array([-1e-2, -1e-4, -1e-7, 1e-7, 1e-4, 1e-2])
-# The scores at which each column of an `Order` is sliced, unless it has this few values.
-_SLICES, _FEW_VALUES = np.linspace(-4.5, 4.5, 128), 256
 
 
 def partial_means(components: Components, boxes: Boxes, position: int) -> tuple[Floats, float]:
@@ -44,165 +37,6 @@ def partial_means(components: Components, boxes: Boxes, position: int) -> tuple[
     return matrix, error
 
 
-def partial_sums(
-    components: Components, boxes: Boxes, position: int, stride: int = 1
-) -> tuple[Floats, float]:
-    """The same matrix, with only the error of ignoring a fine grid. x is present in each box."""
-    if isinstance(rule := components.rule(position), Order):
-        if len({components.homes[p] for p in rule.positions}) == 1:
-            return _sorted_in_one_node(components, boxes, rule, position, stride)
-        return _sorted_sums(components, boxes, rule, position, stride)
-    matrix, error = np.empty((boxes.count, len(components))), 0.0
-    added = rule.positions[:2] if isinstance(rule, Sum) and position in rule.derived else [position]
-    for run in boxes.runs(components):
-        own = boxes.between(run)
-        pieces, matrix[run], error = components.pieces(own.count, own.clauses), 0, 0.0
-        for latent in added:
-            means, bound = _latent_means(components, pieces, own.count, latent)
-            matrix[run], error = matrix[run] + means, error + bound
-    return matrix, error
-
-
-def _latent_means(
-    components: Components, pieces: Pieces, count: int, position: int
-) -> tuple[Floats, float]:
-    """The same for a latent cell: its factor's term becomes a partial mean in place of a mass."""
-    every, rule, error = np.arange(len(pieces.owner)), components.rule(position), 0.0
-    if isinstance(rule, Lookup):
-        cells = np.nan_to_num(rule.combinations[:, rule.positions.index(position)])
-        position, values = rule.positions[0], np.tile(cells, (len(every), 1))
-        if isinstance(own := pieces.clauses.get(position), Choices):
-            values[own.box] *= own.chosen
-        key = components.factors[position]
-        assert isinstance(key, Categorical)
-        means = key.expect(values)
-    else:
-        start, end, which = _distinct_ranges(components, pieces, position)
-        factor = components.numeric(position)
-        partial = partial_means_of(factor)
-        means = np.array(list(map(partial.mean, start, end))).reshape(-1, len(factor))[which]
-        error = partial.error
-    terms = components.terms({p: own for p, own in pieces.clauses.items() if p != position})
-    return components.products(pieces.owner, count, terms | {position: Term(every, means)}), error
-
-
-def _distinct_ranges(
-    components: Components, pieces: Pieces, position: int
-) -> tuple[Floats, Floats, Ints]:
-    """The scores of each distinct range of a latent column, and each box's place among them."""
-    factor, (low, high, _) = components.numeric(position), pieces.ranges(position)
-    scores = np.array(score_intervals(factor.column, factor.warp, low, high))
-    (start, end), which = np.unique(scores, axis=1, return_inverse=True)
-    return start.copy(), end.copy(), which.ravel()
-
-
-def _sorted_in_one_node(
-    components: Components, boxes: Boxes, rule: Order, position: int, stride: int
-) -> tuple[Floats, float]:
-    """An order within one node is one term of it, found once for each distinct set of ranges."""
-    spans = map(Pieces(np.arange(boxes.count), boxes.clauses).ranges, rule.positions)
-    keys = np.column_stack([part for own in spans for part in own])
-    _, first, which = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    places, distinct = range(len(rule.positions)), boxes.take(first).clauses
-    own = replace(rule, positions=tuple(places))
-    node = Components(tuple(components.factors[p] for p in rule.positions), rules=(own,))
-    ranges = {place: distinct[p] for place, p in enumerate(rule.positions) if p in distinct}
-    place = rule.positions.index(position)
-    means, error = _sorted_sums(node, Boxes(len(first), ranges), own, place, stride)
-    others = Boxes(boxes.count, {p: c for p, c in boxes.clauses.items() if p not in rule.positions})
-    matrix = np.empty((boxes.count, len(components)))
-    for run in others.runs(components):
-        part = others.between(run)
-        owner, clauses = components.pieces(part.count, part.clauses)
-        term = Term(np.arange(len(owner)), means[which.ravel()[run][owner]])
-        terms = components.terms(clauses) | {position: term}
-        matrix[run] = components.products(owner, part.count, terms)
-    return matrix, error
-
-
-def _sorted_sums(
-    components: Components, boxes: Boxes, rule: Order, position: int, stride: int
-) -> tuple[Floats, float]:
-    """`_sorted_means`, for runs of the boxes."""
-    slices = _slices(components, rule, stride)
-    parts = in_parallel(
-        lambda run: _sorted_means(components, boxes.between(run), rule, position, slices),
-        boxes.runs(components, len(slices)),
-    )
-    matrices = [np.empty((0, len(components))), *(means for means, _ in parts)]
-    return np.vstack(matrices), max((error for _, error in parts), default=0.0)
-
-
-def _slices(components: Components, rule: Order, stride: int) -> Floats:
-    """Every value of an order's columns if they are few, and else every `stride`-th of a spread."""
-    factors, column = [components.numeric(p) for p in rule.positions], rule.columns[0]
-    ends = np.array([factor.values(np.array(factor.span)) for factor in factors])
-    if column.step:
-        first, last = np.rint(column.steps(np.array([ends.min(), ends.max()])))
-        if last - first < _FEW_VALUES:
-            return column.grid(np.arange(first, last + 1))
-    spread = np.unique([factor.values(_SLICES) for factor in factors])[::stride]
-    atoms = np.array(column.atoms)
-    return np.unique(np.r_[spread, ends.ravel(), atoms, np.nextafter(atoms, -np.inf)])
-
-
-def _sorted_means(
-    components: Components, boxes: Boxes, rule: Order, position: int, slices: Floats
-) -> tuple[Floats, float]:
-    """`partial_sums` for a sorted column x, whose latent cell is u and whose range is low..high.
-
-    With G(t) = P(low <= u <= t, box) - P(x <= t, box), and by parts,
-
-        E[x; box] = E[u; low <= u <= high, box] - high G(high) + the integral of G from low to high.
-
-    The first term is exact, and G is small where few cells change places. It is integrated by the
-    trapezoid rule, on the `slices` and at the box's edges, where it may jump.
-    """
-    column, own = components.columns[position], Pieces(np.arange(boxes.count), boxes.clauses)
-    spans, place = [own.ranges(p) for p in rule.positions], rule.positions.index(position)
-    low, high, _ = spans[place]
-    for first, second in rule.pairs:
-        if first == place:
-            high = np.minimum(high, np.where(spans[second].missing, np.inf, spans[second].high))
-        if second == place:
-            low = np.maximum(low, np.where(spans[first].missing, -np.inf, spans[first].low))
-    edges = np.array([column.values_within(x.low, x.high) for x in spans]).reshape(-1, boxes.count)
-    edges = np.clip(edges, slices[0], slices[-1]).T
-    cuts = np.hstack([np.tile(slices, (boxes.count, 1)), edges, _before(column, edges)])
-    ends = column.values_within(*np.clip([low, high], slices[0], slices[-1]))
-    cuts = np.sort(np.clip(cuts, ends[0][:, None], ends[1][:, None]))
-    # Each distinct cut of each box is a box of its own.
-    owner, line = np.nonzero(fresh := np.diff(cuts, prepend=-np.inf) > 0)
-    every, tops = np.arange(len(owner)), cuts[owner, line]
-    under = Ranges.covering(column, every, tops, tops).high
-
-    def cut_down(pieces: Pieces, least: Floats, most: Floats) -> Pieces:
-        start, end, _ = pieces.ranges(position)
-        start, end = np.maximum(start, least[pieces.owner]), np.minimum(end, most[pieces.owner])
-        return pieces.split(np.arange(len(start)), {position: Spans.present(start, end)})
-
-    copies = own.reordered(owner)._replace(owner=every)
-    latent, clauses = cut_down(components.pieces(len(owner), copies.clauses), low[owner], under)
-    excess = components.products(latent, len(owner), components.terms(clauses))
-    kept, clauses = cut_down(copies, low[owner], under)
-    excess[kept] -= components.masses(len(kept), clauses)
-    # On a grid, each value's G holds for one whole step before it starts to change.
-    rising = np.maximum(_before(column, cuts[:, 1:]) - cuts[:, :-1], 0) / 2
-    weights = np.column_stack([np.diff(cuts) - rising, -cuts[:, -1]])
-    weights[:, 1:] += rising
-    excess *= np.bincount(np.cumsum(fresh) - 1, weights.ravel())[:, None]
-    inside = cut_down(components.pieces(boxes.count, boxes.clauses), low, high)
-    means, error = _latent_means(components, inside, boxes.count, position)
-    return means + np.add.reduceat(excess, np.flatnonzero(line == 0), axis=0), error
-
-
-def _before(column: Column, values: Floats) -> Floats:
-    """The greatest value under each of these that the column's grid, or else a float, can take."""
-    if column.step:
-        return column.grid(np.rint(column.steps(values)) - 1)
-    return np.nextafter(values, -np.inf)
-
-
 def quantile(mixture: Mixture, boxes: Boxes, position: int, sign: float, level: float) -> float:
     """The least value of sign * x at which its distribution function in the boxes reaches level.
 
@@ -217,7 +51,7 @@ def quantile(mixture: Mixture, boxes: Boxes, position: int, sign: float, level: 
         pieces = components.pieces(run.stop - run.start, boxes.between(run).clauses)
         terms = components.terms({p: own for p, own in pieces.clauses.items() if p != position})
         joint = tree.outside(components.nodes, terms, mixture.weights, len(pieces.owner), home)
-        starts, ends, which = _distinct_ranges(components, pieces, position)
+        starts, ends, which = distinct_ranges(components, pieces, position)
         for scores, masses in zip(zip(starts[which], ends[which], strict=True), joint, strict=True):
             ranges[scores] = ranges.get(scores, 0.0) + masses
     start, end = np.array(list(ranges)).reshape(-1, 2).T.copy()
