@@ -20,7 +20,7 @@ _STATES, _LEAST_PART = 2000, 0.3
 # The mean of a sorted column costs many boxes, so only one such check in so many is used.
 _THINNING = 5
 _GROUP_POINTS = 96
-_DIRECTIONS, _THRESHOLDS, _CLOUD = 100, 4, 2**15
+_DIRECTIONS, _THRESHOLDS, _SAMPLE = 100, 4, 2**15
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,9 +109,9 @@ def _halfspaces(
     """
     found: list[Floats] = [np.empty((2, 0))]
     if len(numbers) > 1:
-        held = table.take(rng.permutation(len(table.values))[:_CLOUD])
-        cloud = qmc.qmc_sample(mixture, numbers, min(_CLOUD, 2048 + 16 * table.rows))
-        real, cloud = (np.ascontiguousarray(x[:, numbers].T) for x in (held.values, cloud))
+        held = table.take(rng.permutation(len(table.values))[:_SAMPLE])
+        sample = qmc.qmc_sample(mixture, numbers, min(_SAMPLE, 2048 + 16 * table.rows))
+        real, sample = (np.ascontiguousarray(x[:, numbers].T) for x in (held.values, sample))
         centred = np.ma.masked_invalid(real[:, :4096])
         centred = (centred - centred.mean(axis=1, keepdims=True)).filled(0)
         norms = np.maximum(np.linalg.norm(centred, axis=1), 1e-100)
@@ -122,7 +122,7 @@ def _halfspaces(
             if number % 2:
                 own = np.array([own[0], np.abs(alike[own[0]]).argmax()])
                 direction = np.array([1, -np.sign(alike[*own])]) / norms[own] ** rng.integers(2)
-            sums, model = direction @ real[own], direction @ cloud[own]
+            sums, model = direction @ real[own], direction @ sample[own]
             edges = rng.choice(sums, _THRESHOLDS)[:, None]
             shares = np.array([(model <= edges).mean(axis=1), (sums <= edges) @ held.shares])
             found.append(shares[:, ~np.isnan(edges[:, 0])])

@@ -47,12 +47,14 @@ def as_saved(problem: Problem, basis: Basis, solution: Solution) -> Solution:
 
 def finer(problem: Problem, basis: Basis, solution: Solution) -> Basis | None:
     """The basis with more digits to a weight, if rounding breaks a band and more can be had."""
-    grain = basis.quantizer
-    if grain is None or grain.weight >= _FINEST_WEIGHT or not problem.bands:
+    quantizer = basis.quantizer
+    if quantizer is None or quantizer.weight >= _FINEST_WEIGHT or not problem.bands:
         return None
     if _assessed(problem, saved_weights(basis, solution.weights))[0].violation <= _SLACK:
         return None
-    return replace(basis, quantizer=replace(grain, weight=min(16 * grain.weight, _FINEST_WEIGHT)))
+    return replace(
+        basis, quantizer=replace(quantizer, weight=min(16 * quantizer.weight, _FINEST_WEIGHT))
+    )
 
 
 def corrected(

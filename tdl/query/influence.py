@@ -19,7 +19,7 @@ _POINTS = 2**14
 
 
 class KnownTotals:
-    """The influence functions of the queries `known`, on a cloud of a view's rows."""
+    """The influence functions of the queries `known`, on a sample of a view's rows."""
 
     def __init__(self, view: View, known: Sequence[str]) -> None:
         from tdl.language.parser import parse_query

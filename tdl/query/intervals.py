@@ -156,7 +156,7 @@ class Judge:
 
     def _mean(self, view: View, form: LinearForm, value: float) -> Interval:
         """The half-widths of a sum's columns add up, which is safe however they are related."""
-        rows, shape, mass = _cloud(view, form), self._shape(view.condition), view.mass()
+        rows, shape, mass = _sample(view, form), self._shape(view.condition), view.mass()
         positions, count = np.array(form.positions), len(form.positions)
         centres, units = np.array([self._column_moments(p) for p in form.positions]).T
         cells, size = rows[:, positions], np.full(count, self.share * mass)
@@ -188,7 +188,7 @@ class Judge:
         if mass <= LEAST_MASS:
             # The model has no such rows, so any that there are may be as large as any other.
             whole = replace(view, condition=form.present(view.mixture.columns))
-            largest = count.high * float(np.abs(form.evaluate(_cloud(whole, form))).max())
+            largest = count.high * float(np.abs(form.evaluate(_sample(whole, form))).max())
             return Interval(-largest, largest, 0.0)
         average = value / rows
         mean = self._mean(view, form, average)
@@ -213,8 +213,8 @@ class Judge:
             try:
                 return view.statistic(form, min(max(level, far), 1 - far))[0]
             except QueryError:
-                # Too far in a tail for a cloud to reach: twice as far as its farthest row.
-                values = form.evaluate(_cloud(view, form))
+                # Too far in a tail for a sample to reach: twice as far as its farthest row.
+                values = form.evaluate(_sample(view, form))
                 return float(2 * (values.max() if level > 0.5 else values.min()) - values.mean())
 
         low, high = max(at(share.low), limits[0]), min(at(share.high), limits[1])
@@ -260,7 +260,7 @@ class Judge:
         return found
 
 
-def _cloud(view: View, form: LinearForm) -> Floats:
+def _sample(view: View, form: LinearForm) -> Floats:
     """Evenly spread rows within the view's condition, with the form's columns."""
     within = Conditioned(view.mixture, view.condition)
     if within.rest != formulas.ALWAYS:
