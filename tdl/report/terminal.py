@@ -12,8 +12,7 @@ _COLUMNS, _CLASSES, _FACTS, _NOTES = 10, 8, 8, 4
 
 def report_text(report: Report) -> str:
     sections = [
-        _accuracy(report),
-        _worst(report),
+        [*_accuracy(report), *_worst(report)],
         _facts(report),
         [*_table(report), *_fit(report)],
         _errors(report),
