@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import peers
 import tables
-from printing import geometric_mean, print_table
+from printing import geometric_mean, print_row, print_table
 from scipy.special import logsumexp
 from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import KernelDensity
@@ -19,7 +19,8 @@ from workloads import BoxQueries, HalfspaceQueries, asked
 import tdl
 
 SIZE = 8192
-MODEL = "model tailored_mixture(size=8 KB)"
+# A table of fewer rows cannot fill the size unless states may describe single rows.
+SMALL = 8000
 
 
 def fit(spec, frame):
@@ -31,39 +32,25 @@ def workload(frame, boxes=4000, halfspaces=1000):
     return [(own, own.counted(frame.to_numpy())) for own in queries]
 
 
-def q_errors(answers, truth, rows):
-    """The 95th and 99th percentiles of the ratio of counts, each count at least 1."""
-    ratio = np.maximum(answers * rows, 1) / np.maximum(truth * rows, 1)
-    return " / ".join(f"{q:.2f}" for q in np.percentile(np.maximum(ratio, 1 / ratio), [95, 99]))
-
-
 def budget(names, options):
-    """Mean absolute error at 8 KB, in thousandths, and the q-error of boxes."""
-    errors, tails = [], []
+    """Mean absolute error at 8 KB, in thousandths."""
+    errors = []
     for name in names:
         frame = tables.load(name)
-        rivals, default = peers.all_peers(frame.to_numpy(), SIZE), fit(MODEL, frame)
-        row = {"table": name, "rows": len(frame)}
+        rivals, row = peers.all_peers(frame.to_numpy(), SIZE), {"table": name, "rows": len(frame)}
+        model = f"model tailored_mixture(size=8 KB, min_rows={1 if len(frame) < SMALL else 5})"
         for kind, (queries, truth) in zip(("boxes", "halfspaces"), workload(frame), strict=True):
-            spec = f"touchstone t = {kind}\n{MODEL}"
-            density = fit(spec, frame)
-            assert max(len(density.to_bytes()), len(default.to_bytes())) <= SIZE
-            theirs = {peer: rival.answer(queries) for peer, rival in rivals.items()}
-            best = min(theirs, key=lambda peer, a=theirs, t=truth: np.abs(a[peer] - t).mean())
-            answers = theirs[best], asked(density, queries), asked(default, queries)
-            peer, ours, broad = (1000 * np.abs(own - truth).mean() for own in answers)
-            row |= {f"{kind}: best peer": f"{peer:.2f} ({best})", f"{kind}: tdl": ours}
-            row |= {f"{kind}: ratio": peer / ours, f"{kind}: default's ratio": peer / broad}
-            if kind == "boxes":
-                relative = asked(fit(f"{spec}\nminimize relative(t)", frame), queries)
-                each = {**theirs, "tdl, abs": answers[1], "tdl, relative": relative}
-                tails.append(
-                    {"table": name} | {k: q_errors(a, truth, len(frame)) for k, a in each.items()}
-                )
+            density = fit(f"touchstone t = {kind}\n{model}", frame)
+            assert len(density.to_bytes()) <= SIZE
+            answers = {peer: rival.answer(queries) for peer, rival in rivals.items()}
+            answers["tdl"] = asked(density, queries)
+            own = {key: 1000 * np.abs(found - truth).mean() for key, found in answers.items()}
+            row |= {f"{kind}: {key}": error for key, error in own.items()}
+            row[f"{kind}: expert's ratio"] = own["expert"] / own["tdl"]
         errors.append(row)
+        print_row(row.values())
     means = {key: geometric_mean(row[key] for row in errors) for key in errors[0] if "ratio" in key}
     print_table([*errors, {"table": "geometric mean", **means}])
-    print_table(tails)
 
 
 def likelihood(names, options):

@@ -1,15 +1,16 @@
-"""Other summaries of a table, each given a number of bytes as float32."""
+"""Other summaries of a table, each given a number of bytes and packed as tightly as tdl packs."""
 
-import warnings
+import io
 
 import numpy as np
-from scipy.special import ndtr
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.mixture import GaussianMixture
+import pandas as pd
+from scipy.special import ndtr, ndtri
+from sklearn.cluster import MiniBatchKMeans
 from workloads import BoxQueries
 
-warnings.simplefilter("ignore", ConvergenceWarning)
-SIMULATED = 400_000
+SIMULATED = 1_000_000
+# A column's quantile function takes 256 bytes, at two for each knot.
+COLUMN_BYTES, KNOTS = 256, 128
 
 
 def detied(values, rng):
@@ -23,74 +24,77 @@ def detied(values, rng):
     return values
 
 
-def affordable(kind, size, columns):
-    """How many components of a Gaussian mixture fit in `size` bytes."""
-    spread = columns if kind == "diag" else columns * (columns + 1) // 2
-    return size // 4 // (1 + columns + spread)
+def _bytes(rows):
+    """As zstd Parquet, or as packed indexes into each column's values, whichever is less."""
+    file = io.BytesIO()
+    rows.to_parquet(file, compression="zstd", compression_level=19, index=False, write_statistics=False)
+    distinct = rows.nunique().to_numpy()
+    return min(file.tell(), np.log2(distinct).sum() * len(rows) / 8 + 2 * distinct.sum())
 
 
 class RowSample:
+    """As many random rows as fit."""
+
     def __init__(self, values, size, rng):
-        count = min(len(values), size // 4 // values.shape[1])
-        self.rows = values[rng.choice(len(values), count, replace=False)]
+        rows = pd.DataFrame(rng.permutation(values)[: 8 * size]).rename(columns=str)
+        fewest, most = 1, len(rows)
+        while fewest < most:
+            middle = (fewest + most + 1) // 2
+            fewest, most = (middle, most) if _bytes(rows[:middle]) <= size else (fewest, middle - 1)
+        self.rows = rows[:fewest].to_numpy()
 
     def answer(self, queries):
         return queries.counted(self.rows)
 
 
-class Histograms:
-    """Independent columns, each with bins of equal mass."""
+class ExpertSummary:
+    """A diagonal Gaussian mixture on each column's normal scores, charged a byte a parameter."""
 
-    def __init__(self, values, size, rng):
-        levels = np.linspace(0, 1, size // 4 // values.shape[1])
-        edges = np.quantile(detied(values, rng), levels, axis=0).T
-        self.rows = np.column_stack(
-            [np.interp(rng.random(SIMULATED), levels, own) for own in edges]
-        )
-        self.cdf = lambda x: np.column_stack(
-            [np.interp(x[:, j], own, levels) for j, own in enumerate(edges)]
-        )
+    def __init__(self, values, size, rng, steps=40):
+        columns, values = values.shape[1], rng.permutation(detied(values, rng))
+        self.scores = np.linspace(1, -1, KNOTS) * ndtri(0.5 / len(values))
+        self.knots = np.quantile(values, ndtr(self.scores), axis=0).T
+        rows = self._scored(values).astype(np.float32)
+        count = min((size - COLUMN_BYTES * columns) // (2 * columns + 1), len(rows) // 2)
+        start = MiniBatchKMeans(count, batch_size=4096, n_init=1, random_state=0).fit(rows[:50_000])
+        self.centres, self.weights = start.cluster_centers_, np.full(count, 1 / count)
+        self.variances = np.full((count, columns), start.inertia_ / rows[:50_000].size + 1e-4)
+        terms = np.hstack([np.ones((len(rows), 1), np.float32), rows, rows**2])
+        for _ in range(steps):
+            self._step(terms)
+        own = rng.choice(count, SIMULATED, p=self.weights / self.weights.sum())
+        drawn = rng.normal(self.centres[own], np.sqrt(self.variances[own])).T
+        self.rows = np.array(list(map(np.interp, drawn, [self.scores] * columns, self.knots))).T
+
+    def _scored(self, values):
+        pairs = zip(values.T, self.knots, strict=True)
+        return np.array([np.interp(x, knots, self.scores, -9, 9) for x, knots in pairs]).T
+
+    def _step(self, terms):
+        """One step of EM on every row."""
+        centres, variances = self.centres, self.variances
+        constant = np.log(self.weights) - (centres**2 / variances + np.log(variances)).sum(1) / 2
+        slopes = np.column_stack([constant, centres / variances, -0.5 / variances]).T
+        sums = np.full(slopes.T.shape, 1e-12)
+        for part in np.array_split(terms, 1 + len(terms) // 256):
+            shares = part @ slopes.astype(np.float32)
+            shares -= shares.max(axis=1, keepdims=True)
+            np.exp(np.maximum(shares, -40, out=shares), out=shares)
+            sums += shares.T @ (part / shares.sum(axis=1, keepdims=True))
+        self.weights = sums[:, 0] / len(terms)
+        self.centres, squares = np.split(sums[:, 1:] / sums[:, :1], 2, axis=1)
+        self.variances = np.maximum(squares - self.centres**2, 1e-4)
 
     def answer(self, queries):
-        if isinstance(queries, BoxQueries):
-            return (self.cdf(queries.high) - self.cdf(queries.low)).prod(axis=1)
-        return queries.counted(self.rows)
-
-
-class Gaussians:
-    """scikit-learn's mixture, on standardised, de-tied rows."""
-
-    def __init__(self, kind, values, size, rng, most_rows=100_000):
-        self.kind, self.mean, self.scale = kind, values.mean(axis=0), values.std(axis=0)
-        rows = (rng.permutation(detied(values, rng))[:most_rows] - self.mean) / self.scale
-        count = min(affordable(kind, size, values.shape[1]), len(rows))
-        self.model = GaussianMixture(count, covariance_type=kind, random_state=0).fit(rows)
-
-    def answer(self, queries):
-        model = self.model
         if not isinstance(queries, BoxQueries):
-            directions = queries.directions * self.scale
-            limits = queries.thresholds - queries.directions @ self.mean
-            pattern = "qi,ki,qi->qk" if self.kind == "diag" else "qi,kij,qj->qk"
-            spread = np.sqrt(np.einsum(pattern, directions, model.covariances_, directions))
-            return ndtr((limits[:, None] - directions @ model.means_.T) / spread) @ model.weights_
-        if self.kind == "full":
-            return queries.counted(model.sample(4 * SIMULATED)[0] * self.scale + self.mean)
+            return queries.counted(self.rows)
         low, high = (
-            ndtr(
-                (((edge - self.mean) / self.scale)[:, None] - model.means_)
-                / np.sqrt(model.covariances_)
-            )
+            ndtr((self._scored(edge)[:, None] - self.centres) / np.sqrt(self.variances))
             for edge in (queries.low, queries.high)
         )
-        return (high - low).prod(axis=2) @ model.weights_
+        return (high - low).prod(axis=2) @ self.weights
 
 
 def all_peers(values, size):
     rng = np.random.default_rng(0)
-    return {
-        "row sample": RowSample(values, size, rng),
-        "histograms": Histograms(values, size, rng),
-        "diagonal mixture": Gaussians("diag", values, size, rng),
-        "full mixture": Gaussians("full", values, size, rng),
-    }
+    return {"sample": RowSample(values, size, rng), "expert": ExpertSummary(values, size, rng)}

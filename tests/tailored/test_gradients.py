@@ -8,7 +8,7 @@ import pytest
 
 from tdl.api import Boxes, Conditional, CrossTabs, Functions, Goal, Ranges, location_and_scale
 from tdl.table.loading import load_table
-from tdl_families.tailored.cross_tabs import CrossTabGradient
+from tdl_families.tailored.cross_tabs import CrossTabGradient, emphases
 from tdl_families.tailored.descent import objective_gradient
 from tdl_families.tailored.frame import Frame
 from tdl_families.tailored.gradients import BoxGradient, ScoreGradient
@@ -183,7 +183,10 @@ def test_cross_tabs(table, shape):
     }
     tabs = CrossTabs.of(table.columns, table.values, table.shares, 300, scales)
     goal = Goal.deviance(tabs, table.means([tabs])[0], table, 1.0)
-    found = gradient_of(tree, CrossTabGradient(tree, goal, tabs, 1.0, np.random.default_rng(0)))
+    # With errors this large beside the residuals, no mean's loss is in its linear part.
+    goal = replace(goal, variances=np.full(len(tabs), 1e6))
+    found = gradient_of(tree, CrossTabGradient(tree, goal, tabs, 2.0, np.random.default_rng(0)))
+    goal = replace(goal, scale=goal.scale * emphases(tabs, 2.0))
     assert_gradient(tree, found, lambda mixture: loss(goal, cross_tab_values(tabs, mixture)), 0.02)
 
 

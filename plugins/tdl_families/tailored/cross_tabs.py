@@ -37,6 +37,13 @@ class _Node:
     children: list[int] = field(default_factory=list)
 
 
+def emphases(tabs: CrossTabs, emphasis: float) -> Floats:
+    """A column's own cells weigh more than a pair's. The few means together match the counts."""
+    counts = tabs.counts()
+    ratio = np.clip(counts.sum() / max((~counts).sum(), 1), 1, 3 * emphasis)
+    return np.where(tabs.first == 0, emphasis, 1.0) * np.where(counts, 1.0, ratio)
+
+
 class CrossTabGradient(Gradient):
     """Tables within one lookup are left out, since its key's own shares settle them."""
 
@@ -78,13 +85,8 @@ class CrossTabGradient(Gradient):
             place[tabs.first[self._centred]], place[tabs.second[self._centred] + 1]
         )
         first, second = tabs.owners[tabs.first], tabs.owners[tabs.second]
-        weight = np.where(first < 0, emphasis, latent[first] != latent[second])
-        # The means are few, and together weigh about as much as the counts.
-        weight[self._centred] *= np.clip(
-            len(tabs) / max(len(self._centred), 1) - 1, 1, 3 * emphasis
-        )
         self._loss = loss_of(goal, 1.0)
-        self._loss.scale[:] *= weight
+        self._loss.scale[:] *= emphases(tabs, emphasis) * ((first < 0) | (latent[first] != latent[second]))
         self._every = np.arange(len(tabs))
 
     def _flat(self, first: Ints, second: Ints) -> Ints:

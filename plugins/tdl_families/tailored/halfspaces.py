@@ -17,7 +17,7 @@ from tdl_families.tailored.parameters import Parameters, Strand
 from tdl_families.tailored.rounding import mixture_of
 
 _CENTRES = np.linspace(-FARTHEST, FARTHEST, 257)
-_LOG_WIDTHS = np.linspace(np.log(NARROWEST), np.log(WIDEST), 24)
+_LOG_WIDTHS = np.linspace(np.log(NARROWEST), np.log(WIDEST), 40)
 
 
 class _Moments(NamedTuple):
