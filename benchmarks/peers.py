@@ -27,7 +27,9 @@ def detied(values, rng):
 def _bytes(rows):
     """As zstd Parquet, or as packed indexes into each column's values, whichever is less."""
     file = io.BytesIO()
-    rows.to_parquet(file, compression="zstd", compression_level=19, index=False, write_statistics=False)
+    rows.to_parquet(
+        file, compression="zstd", compression_level=19, index=False, write_statistics=False
+    )
     distinct = rows.nunique().to_numpy()
     return min(file.tell(), np.log2(distinct).sum() * len(rows) / 8 + 2 * distinct.sum())
 

@@ -105,7 +105,7 @@ def test_a_small_smooth_table_is_not_overfitted():
 
 
 def test_the_likelihood_fit_beats_a_mixture_chosen_by_bic():
-    train, test = (table(400, seed)[["price", "swing"]].dropna().to_numpy() for seed in (1, 2))
+    train, test = (table(4000, seed)[["price", "swing"]].dropna().to_numpy() for seed in (1, 2))
     mixtures = (
         GaussianMixture(k, covariance_type="diag", random_state=0).fit(train) for k in range(1, 9)
     )

@@ -18,6 +18,9 @@ from tdl_families.tailored.warps import WarpFitter
 
 # Bytes kept free, since the solver's weights will compress a little differently.
 _MARGIN = 24
+_WEEKLY_SLACK = 30
+# A state that the descent has left with this share of `min_rows` is dropped.
+_DWINDLED = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +38,13 @@ class Budget:
         table = replace(
             table, columns=tuple(bare.latent.get(p, c) for p, c in enumerate(table.columns))
         )
-        fitters = {p: WarpFitter(table, p) for p, column in bare.latent.items() if column.numeric}
+        numeric = [position for position, column in bare.latent.items() if column.numeric]
+        plain = {position: WarpFitter(table, position) for position in numeric}
+        weekly = {p: WarpFitter(table, p, weekly=True) for p in numeric if table.columns[p].period}
 
         def at(slack: float) -> Frame:
+            # A knot for every day is given up before the other columns lose much.
+            fitters = plain | weekly if slack < _WEEKLY_SLACK else plain
             warps = {
                 p: own.fit(slack * tolerance(own), not self.firm) for p, own in fitters.items()
             }
@@ -73,6 +80,8 @@ class Budget:
     def resized(self, tree: Tree, rows: Rows, least: int, spare: float) -> tuple[Tree, Grids]:
         """Trimmed to all but a share `spare` of the size, and rounded as finely as then fits."""
         size, finer = self.size - spare * (self.size - self.fixed(tree.frame)), 1.0
+        if least == 1:
+            tree = without_states(tree, _DWINDLED * self.settings.min_rows / rows.count, 1)
         tree, grids = self.trimmed(tree, rows, least, size)
         while finer * estimated_bytes(tree) < self.settings.finest * max(rows.count, 1000):
             finer *= 1.6
@@ -117,7 +126,14 @@ def _lightened(tree: Tree, share: float, least: int) -> Tree:
     lightest = np.sort(np.concatenate([np.sort(own)[:-least] for own in tree.shares]))
     if not len(lightest):
         return tree
-    changes, limit = [], lightest[min(int(share * sum(tree.states)), len(lightest) - 1)]
+    return without_states(
+        tree, lightest[min(int(share * sum(tree.states)), len(lightest) - 1)], least
+    )
+
+
+def without_states(tree: Tree, limit: float, least: int) -> Tree:
+    """Without the states whose mass is at most `limit`. Each node keeps `least`."""
+    changes = []
     for shares in tree.shares:
         kept = np.union1d(np.flatnonzero(shares > limit), np.argsort(shares)[-least:])
         blend = sparse.eye_array(len(shares), format="csr")[kept]

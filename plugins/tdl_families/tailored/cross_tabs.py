@@ -38,10 +38,11 @@ class _Node:
 
 
 def emphases(tabs: CrossTabs, emphasis: float) -> Floats:
-    """A column's own cells weigh more than a pair's. The few means together match the counts."""
+    """A column's own cells weigh more, and its mean most. The few means match the counts."""
     counts = tabs.counts()
     ratio = np.clip(counts.sum() / max((~counts).sum(), 1), 1, 3 * emphasis)
-    return np.where(tabs.first == 0, emphasis, 1.0) * np.where(counts, 1.0, ratio)
+    own = np.where(counts, emphasis, 3 * emphasis**2)
+    return np.where(tabs.first == 0, own, 1.0) * np.where(counts, 1.0, ratio)
 
 
 class CrossTabGradient(Gradient):
@@ -86,7 +87,9 @@ class CrossTabGradient(Gradient):
         )
         first, second = tabs.owners[tabs.first], tabs.owners[tabs.second]
         self._loss = loss_of(goal, 1.0)
-        self._loss.scale[:] *= emphases(tabs, emphasis) * ((first < 0) | (latent[first] != latent[second]))
+        self._loss.scale[:] *= emphases(tabs, emphasis) * (
+            (first < 0) | (latent[first] != latent[second])
+        )
         self._every = np.arange(len(tabs))
 
     def _flat(self, first: Ints, second: Ints) -> Ints:

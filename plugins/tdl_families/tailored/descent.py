@@ -83,9 +83,7 @@ def descend(
             offsets = (statistics.means - parameters.centres) / parameters.widths
             bound = [offsets, offsets**2 + variances / parameters.widths**2 - 1]
             rate = settings.rate * (1.005 - step / steps)
-            adam.step(
-                by_gaussian - nll * seen * bound, by_mass - nll * joint, rate, settings.mass_rate
-            )
+            adam.step(by_gaussian - nll * seen * bound, by_mass - nll * joint, rate)
         parameters.settle()
         tree = parameters.tree()
     return tree, grids
@@ -100,7 +98,7 @@ class _Adam:
         self._momentum, self._memory = np.zeros((2, size), np.float32)
         self._moving = np.ones(size, np.float32)
 
-    def step(self, by_gaussian: Floats, by_mass: Floats, rate: float, mass_rate: float) -> None:
+    def step(self, by_gaussian: Floats, by_mass: Floats, rate: float) -> None:
         parameters, count = self._parameters, len(self._parameters.centres)
         by_mass = (
             by_mass - parameters.masses * np.bincount(parameters.group, by_mass)[parameters.group]
@@ -114,7 +112,7 @@ class _Adam:
         change *= np.float32(-rate)
         parameters.centres += change[:count] * parameters.widths
         parameters.widths *= np.exp(change[count : 2 * count])
-        masses = np.maximum(parameters.masses * np.exp(mass_rate * change[2 * count :]), LEAST_MASS)
+        masses = np.maximum(parameters.masses * np.exp(change[2 * count :]), LEAST_MASS)
         parameters.masses = parameters.normalised(masses)
 
     def rake(self, margins: Mapping[int, Floats]) -> None:

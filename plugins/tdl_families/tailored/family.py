@@ -1,5 +1,6 @@
 """The default family's options and defaults."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -30,6 +31,12 @@ class TailoredMixture(Family):
     )
     rules: bool = option(True, doc="Whether to find and keep rules that every row keeps.")
     ignore: tuple[str, ...] = option((), doc='Rules not to keep, as reported: "start <= end".')
+
+    def __post_init__(self) -> None:
+        for text in self.ignore:
+            if not re.fullmatch(r"\S.* (fixes|<=|\+ \S.* =) \S.*", text):
+                forms = '"a fixes b", "a <= b" or "a + b = c"'
+                raise ValueError(f"{text!r} is not a rule; write it as reported: {forms}")
 
     def prepare(self, table: Table) -> Table:
         return table.pooled(round(_LABEL_SHARE * (self.size or USUAL_SIZE)))

@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 
 from tdl.api import Basis, Floats, Halfspaces, Table, Task, log, sample_rows, serial_blas, step
-from tdl_families.tailored import search
-from tdl_families.tailored.budget import Budget
+from tdl_families.tailored import growth, search
+from tdl_families.tailored.budget import Budget, without_states
 from tdl_families.tailored.descent import descend, objective_value
 from tdl_families.tailored.frame import Frame
 from tdl_families.tailored.likelihood import Rows
@@ -22,8 +22,8 @@ from tdl_families.tailored.tree import Structure, Tree
 from tdl_families.tailored.warps import WarpFitter
 
 # Fewer rows than this cannot spare any to hold out.
-_LEAST_HELD = 200
-_MANY_ROWS = 5000
+_LEAST_HELD = 1000
+_MANY_ROWS, _CORRECTION = 5000, 4.0
 # A little room is left in the descent, so that nothing need be dropped once it has settled.
 _SPARE = 0.006
 
@@ -42,17 +42,13 @@ def settings_for(task: Task, size: int | None, min_rows: int) -> Settings:
     """A model that is to generalise pays a price for its bytes. One with a `size` spends them."""
     settings = Settings(min_rows=min_rows)
     if not task.goals:
-        price = 0.15 if len(task.table.values) >= _LEAST_HELD else 1.0
-        settings = replace(
-            settings,
-            narrowing=1.0,
-            tie=0.0,
-            narrowest=0.005,
-            fallback_rows=0.5,
-            least_price=price,
-            split_steps=20,
-        )
-    return settings
+        # Held-out rows stop the growth where there are enough, and Akaike's price where not.
+        many = len(task.table.values) >= _LEAST_HELD
+        settings = replace(settings, least_price=0.15 if many else 0.6, width_rows=1 if many else 3)
+        # With no descent to follow, EM runs longer, and smooths the tables more.
+        settings = replace(settings, split_steps=20, last_steps=10, last_rows=20_000)
+        return replace(settings, tie=0.0, narrowest=0.005, fallback_rows=0.5)
+    return settings if size else replace(settings, tie=0.001, least_price=settings.usual_price)
 
 
 def fit(
@@ -78,7 +74,12 @@ def fit(
             with step("tailoring"):
                 gradients = list(objective.gradients(tree, rng))
                 tree, grids = descend(
-                    tree, gradients, rows, objective.nll, _steps(tree, settings), resize
+                    tree,
+                    gradients,
+                    rows,
+                    objective.nll,
+                    _steps(tree, settings, bool(size or components)),
+                    resize,
                 )
         else:
             tree, grids = resize(tree)
@@ -125,17 +126,24 @@ def _grown(frame: Frame, rows: Rows, budget: Budget, objective: Objective) -> Tr
             room,
             settings.usual_bytes * (len(frame.latent) - 0.8) * math.sqrt(table.observations) + 100,
         )
-    seen, held = rows, None
+    seen, merit = rows, None
     if not objective.goals and len(rows) >= _LEAST_HELD:
         seen, others = rows.parted(settings.held_share)
-        held = partial(others.log_likelihood, batch=others.batch(20_000))
+        merit = partial(others.log_likelihood, batch=others.batch(20_000))
+    elif settings.least_price:
+        merit = partial(_penalised, rows=rows)
+    # The losses can use more states than the likelihood pays for: a rare group needs its own.
+    least = (
+        min(rows.count / settings.rows_per_state, settings.free_states) if objective.goals else 0
+    )
     growers = [
         search.Grower(
             search.started(Tree.single(frame, shape), seen),
             seen,
             budget,
             settings.most_states,
-            held,
+            merit,
+            least,
         )
         for shape in search.structures(frame, dependence(frame, table, rng), not objective.goals)
     ]
@@ -143,13 +151,24 @@ def _grown(frame: Frame, rows: Rows, budget: Budget, objective: Objective) -> Tr
     def loss(grower: search.Grower) -> float:
         with step(f"racing a structure of {len(grower.tree.states)} nodes"):
             grower.grow(min(settings.race_share * room, settings.race_bytes), 2)
-            value = -grower.score if held else _trial(grower.best, rows, objective)
+            value = _trial(grower.best, rows, objective) if objective.goals else -grower.score
             log(f"its objective is {value:.5g}")
         return value
 
     winner = min(growers, key=loss) if len(growers) > 1 else growers[0]
     winner.grow(room, settings.full_rounds)
-    return search.finished(winner.best, rows)
+    light = (settings.min_rows - 0.5) / rows.count
+    return search.finished(without_states(winner.best, light, 1), rows)
+
+
+def _penalised(tree: Tree, rows: Rows) -> float:
+    """The mean log likelihood less the price of the bytes.
+
+    This is Akaike's criterion, with a correction for few rows as in Hurvich & Tsai (1989).
+    """
+    per_row = growth.estimated_bytes(tree) / rows.count
+    price = rows.settings.least_price * per_row * (1 + _CORRECTION * min(per_row, 1))
+    return rows.log_likelihood(tree, rows.probe) - price
 
 
 def _trial(tree: Tree, rows: Rows, objective: Objective) -> float:
@@ -160,13 +179,13 @@ def _trial(tree: Tree, rows: Rows, objective: Objective) -> float:
     return objective_value(tree, gradients) - objective.nll * rows.log_likelihood(tree, rows.probe)
 
 
-def _steps(tree: Tree, settings: Settings) -> int:
+def _steps(tree: Tree, settings: Settings, thorough: bool) -> int:
     """Few states settle soon, and a step on many costs much."""
     if len(tree.states) > 1:
         return settings.least_steps
     work = sum(tree.states[node] for key, node in tree.owners.items() if key >= 0)
     most = np.clip(settings.step_work / work, settings.least_steps, settings.most_steps)
-    return int(min(most, settings.least_steps + 4 * sum(tree.states)))
+    return int(most if thorough else min(most, settings.least_steps + 4 * sum(tree.states)))
 
 
 def _basis(task: Task, tree: Tree, grids: Grids, settings: Settings, size: int | None) -> Basis:

@@ -157,7 +157,7 @@ def shrunk(
     def at(price: float) -> Tree:
         return pruned(merged(tree, undone(price)), rows, max(price, least))
 
-    low = high = settings.least_price
+    low = high = settings.least_price if max(tree.states) > settings.free_states else 0.0
     best = at(low)
     while estimated_bytes(best) > size and high < 1e9:
         low, high = high, max(4 * high, 0.05)
@@ -174,7 +174,8 @@ def shrunk(
 def _batch_size(tree: Tree, rows: Rows) -> float:
     settings, entries = rows.settings, max((len(t.mass) for t in tree.tables.values()), default=0)
     wanted = max(settings.batch_per_state * max(tree.states), settings.batch_per_entry * entries)
-    return float(np.clip(wanted, settings.least_batch, settings.most_batch))
+    most = min(settings.most_batch, settings.batch_work / estimated_bytes(tree))
+    return max(min(wanted, most), settings.least_batch)
 
 
 def refined(tree: Tree, rows: Rows) -> Tree:
@@ -182,9 +183,7 @@ def refined(tree: Tree, rows: Rows) -> Tree:
     settings, steps = rows.settings, rows.settings.split_steps
     sizes = _batch_size(tree, rows) * np.geomspace(0.5, 1.5, steps)
     patience = settings.patience * np.geomspace(1, 8, steps)
-    # The last steps are plain, since narrowed halves would seem worse than their whole.
-    narrowing = np.where(np.arange(steps) < steps - 3, settings.narrowing, 1.0)
-    return improved(tree, rows, sizes, patience, narrowing)
+    return improved(tree, rows, sizes, patience)
 
 
 def grown_once(tree: Tree, rows: Rows, size: float, most: int, least: float) -> tuple[Tree, float]:
@@ -203,4 +202,4 @@ def grown_once(tree: Tree, rows: Rows, size: float, most: int, least: float) -> 
         tree, firsts, split_gains(tree, firsts, rows, 4 * batch), rows, size, least
     )
     sizes, patience = np.full((2, settings.merge_steps), [[2 * batch], [4 * settings.patience]])
-    return improved(tree, rows, sizes, patience, settings.narrowing), price
+    return improved(tree, rows, sizes, patience), price

@@ -33,24 +33,27 @@ class Rows:
     ) -> None:
         values = frame.encoded(table.values)
         self.layout = row_layout(frame, values)
-        # The shares of keys and of many labels, which no cross-tab holds in full.
+        # Labels' own shares. Those of a sample serve only where no cross-tab holds them in full.
         keys = {r.positions[0] for r in frame.rules if isinstance(r, Lookup) and r.derived}
         self.margins = {
             p: np.bincount(column.states(values[:, p]), table.shares, frame.outcomes(p)).astype(
                 float
             )
             for p, column in frame.latent.items()
-            if p in keys or frame.outcomes(p) > _MANY_LABELS
+            if p in keys or frame.outcomes(p) > (_MANY_LABELS if table.scan else 0)
+            if not column.numeric
         }
         self.settings, self.rng, self.shares = settings, rng, table.shares
         self.count = table.observations * len(table.values) / table.rows
         # A row with a rare cell is drawn more often, and weighs less when it is.
-        numbers = self.layout.items.clauses.reshape(len(self.shares), -1)
         rarity = np.zeros(len(self.shares))
-        for position, cells in zip(frame.latent, numbers.T, strict=True):
-            cells = cells - cells.min()
-            if position in frame.warps:
-                cells = np.rint(16 * cells / max(cells.max(), 16)).astype(int)
+        for position, column in frame.latent.items():
+            own = values[:, position]
+            if column.numeric:
+                # Bins of half a score make the tails rare.
+                scores = np.clip(frame.warps[position].to_scores(own, "right"), -4, 4)
+                own = np.where(np.isnan(own), 17, np.rint(2 * scores) + 8)
+            cells = own.astype(int) if column.numeric else column.states(own)
             masses = np.bincount(cells, self.shares)
             rarity += 1 / (masses[cells] * np.count_nonzero(masses))
         chances = self.shares * (1 + rarity / len(frame.latent))
@@ -153,17 +156,11 @@ class Statistics:
         return self.joint + self._prior / count, seen + prior, variances
 
 
-def improved(
-    tree: Tree, rows: Rows, sizes: Floats, patience: Floats, narrowing: Floats | float = 1
-) -> Tree:
-    """After a step of EM on a batch of each of these `sizes`.
-
-    Narrowing the Gaussians before each step makes them share out the rows more as k-means would.
-    """
+def improved(tree: Tree, rows: Rows, sizes: Floats, patience: Floats) -> Tree:
+    """After a step of EM on a batch of each of these `sizes`."""
     parameters = Parameters(tree)
     statistics = Statistics(parameters, rows)
-    for size, own, factor in np.broadcast(sizes, patience, narrowing):
-        parameters.widths *= factor
+    for size, own in zip(sizes, patience, strict=True):
         parameters.settle(rows.settings.narrowest)
         statistics.update(rows.batch(size), own)
         joint, _, variances = statistics.smoothed()

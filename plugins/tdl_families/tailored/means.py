@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tdl.api import Floats, Numeric
+from tdl.api import Floats
 from tdl_families.tailored.frame import Frame
 from tdl_families.tailored.gaussian import F, smoothed
 
@@ -15,7 +15,6 @@ class Means:
 
     def __init__(self, frame: Frame, position: int, origin: float, scale: float) -> None:
         column, warp = frame.latent[position], frame.warps[position]
-        factor = Numeric(column, warp, np.zeros(1), np.ones(1))
         steps = np.rint(warp.to_values(np.array([-5.0, 5.0])))
         if column.step:
             steps = np.clip(steps, *column.steps(np.array([column.low, column.high])))
@@ -29,7 +28,9 @@ class Means:
             leaps = np.argsort(-np.abs(np.diff(warp.values)))[:24]
             edges = np.r_[_SCORES, warp.limits, *ends, warp.scores[leaps], warp.scores[leaps + 1]]
             edges = np.unique(np.clip(edges, _SCORES[0], _SCORES[-1]).round(5))
-            values = factor.values(edges)
+            values = warp.to_values(edges)
+            values = column.origin + values * column.step if column.step else values
+            values = np.clip(values, column.low, column.high)
         self._edges, self._values = np.clip(edges, -30, 30), (values - origin) / scale
         rises = np.diff(self._values)
         self._slopes = np.r_[0, 0 * edges if self._stepped else np.r_[rises / np.diff(edges), 0]]

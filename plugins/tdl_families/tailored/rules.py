@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -61,7 +62,9 @@ def find_rules(table: Table, ignored: Collection[str], room: float) -> tuple[Rul
     """Rules on disjoint columns, less those `ignored`. Lookups take about `room` bytes at most."""
     some = table.values[np.linspace(0, len(table.values) - 1, _FEW_ROWS).astype(int)]
     found = [*_sums(table, some), *_lookups(table, ignored), *_orders(table, some)]
-    found = [own for own in found if not set(own.rule.texts()) & set(ignored)]
+    # A sum's two terms may be written in either order.
+    ignored = {*ignored, *(re.sub(r"(.*) \+ (.*) = ", r"\2 + \1 = ", text) for text in ignored)}
+    found = [own for own in found if ignored.isdisjoint(own.rule.texts())]
     breaches = table.means([_Breaches([own.rule for own in found])])[0] if found else np.empty(0)
     rules: list[Rule] = []
     held = (own for own, broken in zip(found, breaches, strict=True) if not broken)

@@ -42,15 +42,16 @@ def structures(frame: Frame, information: Floats, by_likelihood: bool) -> Iterat
 class Grower:
     """One tree's growth, which can be taken up again with more room.
 
-    With `held`, which scores a tree on rows that it has not seen, `best` is the tree that scored
-    highest. Otherwise it is the last.
+    With `merit`, which estimates a tree's likelihood on new rows, `best` is the tree that scored
+    highest of those with at least `least` states in some node. Otherwise it is the last.
     """
 
     tree: Tree
     rows: Rows
     budget: Budget
     most: int
-    held: Callable[[Tree], float] | None = None
+    merit: Callable[[Tree], float] | None = None
+    least: float = 0
     best: Tree = field(init=False)
     score: float = -math.inf
     _ratio: float = 1.0
@@ -59,7 +60,7 @@ class Grower:
 
     def __post_init__(self) -> None:
         self.best = self.tree
-        self.score = self.held(self.tree) if self.held else self.score
+        self.score = self.merit(self.tree) if self.merit else self.score
 
     def grow(self, room: float, full_rounds: int) -> None:
         """Until the parameters have filled `room` bytes for some rounds, or more do not help."""
@@ -68,7 +69,7 @@ class Grower:
         least = max(settings.least_entry, settings.entry_price * self.rows.count / room)
         for _ in range(_MOST_ROUNDS):
             before = growth.estimated_bytes(self.tree) * self._ratio
-            if full_rounds <= 0 or self._idle >= settings.held_rounds + (max(self.tree.states) < 8):
+            if full_rounds <= 0 or self._idle >= settings.held_rounds:
                 break
             step = max(settings.closing * (room - before), 0.3 * room)
             size = min(room, max(settings.growth * before, before + 400), before + step)
@@ -87,11 +88,11 @@ class Grower:
             log(f"{sum(self.tree.states):,} states in {used:,} bytes, at {price:.2g} nats a byte")
 
     def _judge(self, grew: bool) -> None:
-        if self.held is None:
+        if self.merit is None:
             self.best, self._idle = self.tree, 0 if grew else self._idle + 1
-        elif (score := self.held(self.tree)) > self.score:
+        elif (score := self.merit(self.tree)) > self.score or max(self.best.states) < self.least:
             self.best, self.score, self._idle = self.tree, score, 0 if grew else self._idle + 1
-        else:
+        elif not grew or max(self.tree.states) > self.rows.settings.free_states:
             self._idle += 1
 
 
@@ -104,7 +105,7 @@ def finished(tree: Tree, rows: Rows) -> Tree:
     """After a last few steps of EM on large batches."""
     settings = rows.settings
     sizes, patience = np.full((2, settings.last_steps), [[settings.last_rows], [1.0]])
-    return improved(tree, rows, sizes, patience, math.sqrt(settings.narrowing))
+    return improved(tree, rows, sizes, patience)
 
 
 def exactly(tree: Tree, rows: Rows, count: int) -> Tree:

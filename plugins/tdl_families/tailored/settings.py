@@ -14,6 +14,10 @@ class Settings:
     # With more than about a number for each row, a model begins to tell its rows from others.
     min_rows: int = 5
     bytes_per_row: float = 5.0
+    # Without a `size`, the bytes for each column and each square root of the rows. Errors are then
+    # near the sampling noise. A split must also gain so many nats a byte.
+    usual_price: float = 0.7
+    usual_bytes: float = 8.0
 
     # The shares of the bytes that lookups and warps may take, which leaves most to the tree.
     lookup_share: float = 0.2
@@ -31,27 +35,27 @@ class Settings:
     # The least width, in scores. Likelihood would spend states on detail that no range sees.
     narrowest: float = 0.02
 
-    # A split's halves start this many widths from its centre, and their masses differ by this
-    # many nats. Less leaves EM at the saddle for longer.
+    # A split's halves start this many widths from its centre, and the first leans this far towards
+    # its seed. Masses get this many nats of noise too. Less leaves EM at the saddle for longer.
     parting: float = 0.7
-    nudge: float = 0.3
     lean: float = 0.6
-    rare_seeds: float = 1.0
+    nudge: float = 0.3
+    # The nats that a split is taken to gain for each of its rows, beyond those that it is seen to.
     tie: float = 0.003
-    usual_bytes: float = 8.0
-    # EM's steps after a split and after the merges, and its batches' rows: at least so many, and
-    # so many for each state. An estimate that expects `patience` of a batch's rows moves halfway.
+    # The least share of the states that a round splits, when few of the splits can stay.
+    least_split: float = 0.5
+    # EM's steps after a split and after the merges. Its batches have so many rows for each state,
+    # or for each entry of the largest table, within limits: with fewer, the tails of the errors
+    # on whole tables double. An estimate that expects `patience` of a batch's rows moves halfway.
     split_steps: int = 16
     merge_steps: int = 2
-    least_batch: int = 2048
     batch_per_state: float = 5.0
     batch_per_entry: float = 1.0
+    least_batch: int = 2048
     most_batch: int = 30_000
-    least_split: float = 0.5
     patience: float = 1.0
-    # Widths are multiplied by this before each step of EM, so that states overlap less and the
-    # descent has finer parts to work with.
-    narrowing: float = 1.0
+    # A batch's rows times the bytes, which is about its time, is at most this.
+    batch_work: float = 4e9
 
     # What an entry is worth: its rows, times at most this many nats, less a discount for the other
     # entries that would take those rows (in a column's table, and in a link). One that holds all
@@ -59,10 +63,15 @@ class Settings:
     most_lift: float = 3.0
     entry_discount: tuple[float, float] = (0.5, 0.3)
     rare_bonus: float = 3.0
-    # The least prices, in nats a byte, of a split and of an entry.
+    # The least prices, in nats a byte, of a split and of an entry. An entry's is also at least
+    # `entry_price` times the rows for each byte, so that few states cannot fill the size with them.
     least_price: float = 0.0
     entry_price: float = 0.3
     least_entry: float = 0.2
+    # Under so many states in a node, a split is free: its gain may show only after the next.
+    # A fit to losses keeps that many, or one for so many rows if that is fewer.
+    free_states: int = 24
+    rows_per_state: float = 100.0
     # A round multiplies the bytes by at most `growth`, and takes at most this share of those that
     # are left, so that later splits can compete for them. Rounds at the full size trade them.
     growth: float = 2.5
@@ -86,14 +95,14 @@ class Settings:
     rounding_rows: float = 12.0
     finest: float = 30.0
 
-    # The descent's steps, and the functions that each sees. A tree's steps cost more, so it has
-    # fewer. The rate falls to zero in a straight line; Adam's two means span so many steps.
+    # The descent's steps, and the functions that each sees. A tree has the least steps, and one
+    # node as many as `step_work` over its states times its columns. The rate falls to zero in a
+    # straight line. Adam's two means span so many steps.
     most_steps: int = 1600
     step_work: float = 6e6
     least_steps: int = 400
     batch: int = 512
     rate: float = 0.04
-    mass_rate: float = 1.0
     momentum: float = 10.0
     memory: float = 100.0
     # The shares of the descent at which parameters are rounded, and approximations corrected.
@@ -106,11 +115,11 @@ class Settings:
     # A column's own cells weigh this much more than a cell of a pair.
     emphasis: float = 10.0
 
-    # The floor under any objective: likelihood, and the deviance of cross-tabs if the spec has
-    # none, each as a multiple of what the objective would be at errors of 0.002 deviations.
+    # The floor under any objective. Cross-tabs, if the spec has none, weigh this multiple of what
+    # the objective would be at errors of 0.002 deviations; likelihood this multiple of theirs.
     floor_nll: float = 3e-5
-    floor_deviance: float = 1000.0
+    floor_deviance: float = 300.0
     # The solver keeps each weight between these multiples of the descent's, which saw many more
     # functions than it does.
-    least_weight: float = 0.9
-    most_weight: float = 1.05
+    least_weight: float = 0.98
+    most_weight: float = 1.02

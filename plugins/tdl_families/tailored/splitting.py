@@ -34,7 +34,7 @@ def _seeds(tree: Tree, rows: Rows) -> _Seeds:
     parameters = Parameters(tree)
     parameters.settle(rows.settings.narrowest)
     strand, batch = parameters.strands[0], rows.batch(max(500, 3 * max(tree.states)), whole=False)
-    keys = rows.rng.standard_exponential(len(batch.rows)) * batch.weights**rows.settings.rare_seeds
+    keys = rows.rng.standard_exponential(len(batch.rows)) * batch.weights
     strand.sweep(rows.layout, batch.rows, weights=(keys.min() / keys) ** 3)
     masses = {}
     for key, table in tree.tables.items():

@@ -12,6 +12,8 @@ from tdl_families.tailored.empirical_cdf import empirical_cdf
 # Scores of a half-Gaussian, and of a uniform, are stretched to a spread of about 1.
 _HALF, _FLAT = 1.6, 3.5
 _POLISHES = 3
+_MANY_SPIKES = 100
+# The scores that are added on each side of an empty stretch.
 _MARGIN = 0.25
 # Scores that are whole in such a unit are short to save.
 _SCORE_UNITS = 4096
@@ -22,13 +24,15 @@ _REMOTE, _UNREACHED = 3, np.array([12.0, 24.0, 25.0])
 class WarpFitter:
     """The warps of one numeric column, at any tolerance."""
 
-    def __init__(self, table: Table, position: int) -> None:
+    def __init__(self, table: Table, position: int, weekly: bool = False) -> None:
         self._declared = table.columns[position]
         table = _without_remote_bounds(table, position)
         self._table, self._position, self._column = table, position, table.columns[position]
-        self._points = empirical_cdf(table, position)
+        self._points = empirical_cdf(table, position, weekly)
         # Scores need be no finer than a small part of the sampling noise.
         self._units = min(_SCORE_UNITS, 2 ** math.ceil(5 + math.log2(table.observations) / 2))
+        if (knots := np.count_nonzero(self._points.spikes)) > _MANY_SPIKES:
+            self._units = 10 ** math.ceil(math.log10(30 * knots))
 
     @property
     def noise(self) -> float:
@@ -37,11 +41,6 @@ class WarpFitter:
         It is lower the more the values repeat, since steps between those are seldom noise.
         """
         return float(0.15 / self._table.observations * 0.03**self._points.tied)
-
-    @property
-    def light(self) -> bool:
-        """Whether the column has no long tail, so that a straight warp would serve."""
-        return bool(np.abs(self._line().to_scores(self._points.values, "right")).max() < 5)
 
     def fit(self, tolerance: float, tails: bool = False) -> Warp:
         """The warp that suits the rows, carried on to any remote bounds.

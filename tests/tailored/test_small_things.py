@@ -1,0 +1,122 @@
+"""Under the default spec, rare groups, tails and rules are not given up for the average."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import tdl
+
+
+def fit(table, spec=""):
+    return tdl.solve(tdl.parse(spec), data=pd.DataFrame(table)).density
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(5)
+
+
+def test_a_rare_label_keeps_its_own_values(rng):
+    status = np.repeat(["paid", "refunded", "disputed"], [2940, 48, 12])
+    value = np.where(status == "disputed", rng.normal(700, 40, 3000), rng.gamma(4, 10, 3000))
+    density = fit({"status": status, "value": value, "lane": rng.integers(9, size=3000)})
+    found = density.ask(["mean(value | status = disputed)", "count(status = disputed)"])
+    np.testing.assert_allclose(found, [value[-12:].mean(), 12], rtol=0.1)
+
+
+@pytest.mark.parametrize("loss", ["relative(t)", "squared(t)"])
+def test_no_objective_erases_a_label(rng, loss):
+    counts = np.array([3000, 1500, 400, 60, 25, 15])
+    line = np.repeat(list("abcdef"), counts)
+    spec = f"touchstone t = boxes(count=500)\nmodel tailored_mixture(size=900 B)\nminimize {loss}"
+    density = fit({"line": line, "delay": rng.exponential(5, len(line))}, spec)
+    np.testing.assert_allclose(
+        density.ask(f"count(line = {x})" for x in "abcdef"), counts, rtol=0.2
+    )
+
+
+def test_a_small_far_cluster_keeps_the_mean_and_the_space_before_it(rng):
+    wait = np.r_[rng.lognormal(3, 0.4, 7960), rng.normal(9000, 300, 40)]
+    mean, between = fit({"wait": wait}).ask(["mean(wait)", "count(500 < wait < 7000)"])
+    assert mean == pytest.approx(wait.mean(), rel=0.1)
+    assert between < 1
+
+
+def test_amounts_that_are_mostly_zero_keep_their_mean(rng):
+    claim = np.where(rng.random(1500) < 0.88, 0, rng.lognormal(6, 1.8, 1500).round(2))
+    density = fit({"claim": claim, "age": rng.normal(size=1500)})
+    assert density.ask("mean(claim)") == pytest.approx(claim.mean(), rel=0.1)
+
+
+def test_each_heavy_value_of_a_key_keeps_its_count(rng):
+    key = rng.integers(90_000, size=8000)
+    key[:2000], key[2000:2200], key[2200:2250] = 123, 45_678, 70_001
+    found = fit({"k": key}).ask(f"count(k = {value})" for value in (123, 45_678, 70_001))
+    np.testing.assert_allclose(found, [2000, 200, 50], rtol=0.1)
+
+
+def test_a_weekly_pattern_survives(rng):
+    days = pd.date_range("2023-01-02", periods=364)
+    chances = np.where(days.dayofweek < 5, 1, 0.2)
+    drawn = pd.Series(rng.choice(days, 3000, p=chances / chances.sum()))
+    rows = fit({"day": drawn, "x": rng.normal(size=3000)}).sample(20_000, seed=0)
+    weekend = (pd.to_datetime(rows["day"]).dt.dayofweek >= 5).mean()
+    assert weekend == pytest.approx((drawn.dt.dayofweek >= 5).mean(), abs=0.01)
+
+
+@pytest.fixture(scope="module")
+def orders():
+    rng = np.random.default_rng(6)
+    shop, placed = rng.integers(30, size=800), rng.integers(300, size=800)
+    goods, post = rng.lognormal(3, 0.6, 800).round(2), rng.lognormal(1, 0.4, 800).round(2)
+    sent = placed + rng.integers(4, size=800)
+    table = {"shop": [f"s{n}" for n in shop], "region": [f"r{n // 6}" for n in shop]}
+    table |= {"placed": placed, "sent": sent, "arrived": sent + rng.integers(9, size=800)}
+    return pd.DataFrame(table | {"goods": goods, "post": post, "bill": (goods + post).round(2)})
+
+
+def test_rules_are_reported_and_kept(orders):
+    result = tdl.solve(tdl.parse(""), data=orders)
+    density, notes = result.density, " ".join(result.fit.basis.notes)
+    for rule in ("shop fixes region", "placed <= sent", "sent <= arrived", "post + goods = bill"):
+        assert rule in notes
+    broken = ["shop = s0 and region = r1", "sent < placed", "arrived < sent", "bill < goods + post"]
+    assert not density.ask(f"P({event})" for event in broken).any()
+    rows = density.sample(2000, seed=0)
+    assert len(rows.merge(orders[["shop", "region"]].drop_duplicates())) == 2000
+    assert ((rows.placed <= rows.sent) & (rows.sent <= rows.arrived)).all()
+    np.testing.assert_allclose(rows.bill, rows.goods + rows.post)
+    assert np.isfinite(density.logpdf(orders)).all()
+    assert not density.pdf(orders.assign(sent=orders.arrived + 1)).any()
+
+
+def test_a_rule_can_be_turned_off(orders):
+    spec = 'column goods, post, bill\nmodel tailored_mixture(ignore=["goods + post = bill"])'
+    assert fit(orders, spec).ask("P(bill < goods + post)") > 0.1
+    with pytest.raises(tdl.SpecError, match="is not a rule"):
+        tdl.parse('model tailored_mixture(ignore=["bill"])')
+
+
+def test_chance_makes_no_rule(rng):
+    table = {"age": rng.integers(18, 80, 400), "pay": rng.integers(1000, 9000, 400)}
+    table |= {"rare": rng.random(400) < 0.005, "team": rng.choice(list("abc"), 400)}
+    assert not any(rule.texts() for rule in fit(table).view.mixture.components.rules)
+
+
+def test_two_tight_groups_of_columns_get_nodes_of_their_own(rng):
+    """This guards the default fit's accuracy: one flat mixture is several times worse."""
+    hidden = rng.random((4, 20_000))
+    noise = 0.02 * rng.standard_normal((8, 20_000))
+    table = pd.DataFrame(np.sin(5 * hidden.repeat(2, axis=0) + [[0], [1]] * 4).T + noise.T)
+    result = tdl.solve(tdl.parse("model tailored_mixture(size=4 KB)"), data=table.add_prefix("x"))
+    fresh = result.fit.drawn["boxes"].fresh
+    errors = np.abs(fresh.functions.integrate(result.fit.mixture)[0] - fresh.targets)
+    assert len(result.fit.mixture.components.nodes) > 1
+    assert errors.mean() < 0.0016
+
+
+def test_min_rows_limits_the_states_at_any_size(rng):
+    table = rng.standard_normal((300, 3))
+    mixture = fit(table, "model tailored_mixture(size=8 KB, min_rows=10)").view.mixture
+    assert max(mixture.components.states) <= 300 / 10
+    assert 300 * np.median(mixture.weights) >= 10
