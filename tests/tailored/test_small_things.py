@@ -57,11 +57,11 @@ def test_each_heavy_value_of_a_key_keeps_its_count(rng):
 
 def test_a_weekly_pattern_survives(rng):
     days = pd.date_range("2023-01-02", periods=364)
-    chances = np.where(days.dayofweek < 5, 1, 0.2)
+    chances = np.where(days.day_of_week < 5, 1, 0.2)
     drawn = pd.Series(rng.choice(days, 3000, p=chances / chances.sum()))
     rows = fit({"day": drawn, "x": rng.normal(size=3000)}).sample(20_000, seed=0)
-    weekend = (pd.to_datetime(rows["day"]).dt.dayofweek >= 5).mean()
-    assert weekend == pytest.approx((drawn.dt.dayofweek >= 5).mean(), abs=0.01)
+    weekend = (pd.to_datetime(rows["day"]).dt.day_of_week >= 5).mean()
+    assert weekend == pytest.approx((drawn.dt.day_of_week >= 5).mean(), abs=0.01)
 
 
 @pytest.fixture(scope="module")
@@ -77,9 +77,9 @@ def orders():
 
 def test_rules_are_reported_and_kept(orders):
     result = tdl.solve(tdl.parse(""), data=orders)
-    density, notes = result.density, " ".join(result.fit.basis.notes)
+    density, rules = result.density, result.report["rules"]
     for rule in ("shop fixes region", "placed <= sent", "sent <= arrived", "post + goods = bill"):
-        assert rule in notes
+        assert rule in rules
     broken = ["shop = s0 and region = r1", "sent < placed", "arrived < sent", "bill < goods + post"]
     assert not density.ask(f"P({event})" for event in broken).any()
     rows = density.sample(2000, seed=0)

@@ -192,10 +192,7 @@ def _basis(task: Task, tree: Tree, grids: Grids, settings: Settings, size: int |
     mixture, rows = mixture_of(tree, grids), 2000 if task.goals else 20_000
     start = np.maximum(mixture.weights, 1e-12)
     start /= start.sum()
-    notes = [
-        f"every row keeps the rule {text}" for rule in tree.frame.rules for text in rule.texts()
-    ]
-    notes.append("the weights are optimal for these components, whose places are a local optimum")
+    notes = ["the weights are optimal for these components, whose places are a local optimum"]
     floor, cap = 0.0 if task.constrained else settings.least_weight, None
     if floor:
         cap = start * (settings.most_weight - floor) / (1 - floor)

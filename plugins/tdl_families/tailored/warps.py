@@ -169,11 +169,12 @@ def _without_remote_bounds(table: Table, position: int) -> Table:
 
 
 def _steepened(warp: Warp, way: int, slope: float) -> Warp:
-    """With a last stretch of this slope downwards (-1) or upwards (1), if its own is gentler."""
+    """With a tail of this slope, then of thrice it, down (-1) or up (1), if its own is gentler."""
     scores, values = warp.scores[::way], warp.values[::way]
     if (values[-1] - values[-2]) / (scores[-1] - scores[-2]) >= slope:
         return warp
-    scores, values = np.r_[scores, scores[-1] + way], np.r_[values, values[-1] + way * slope]
+    scores = np.r_[scores, scores[-1] + way * np.array([0.5, 1.0])]
+    values = np.r_[values, values[-1] + way * slope * np.array([0.5, 2.0])]
     return replace(warp, scores=scores[::way].copy(), values=values[::way].copy())
 
 
