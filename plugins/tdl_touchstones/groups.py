@@ -23,6 +23,8 @@ from tdl_touchstones import choosing
 
 # Drawn cells are placed, and their means are centred, on at most this many rows.
 _ROWS = 30_000
+# Fewer than `_FEW` rows, each `_STRAY` standard deviations of the others away, are strays.
+_FEW, _STRAY = 5, 300
 
 
 @dataclass(frozen=True)
@@ -66,9 +68,18 @@ class GroupClass(DrawnTouchstone):
 
     def _scales(self, table: Table) -> dict[int, tuple[float, float] | None]:
         return {
-            p: location_and_scale(table, p) if table.columns[p].numeric else None
+            p: location_and_scale(table, p) if _has_means(table, p) else None
             for p in self.positions(table)
         }
+
+
+def _has_means(table: Table, position: int) -> bool:
+    """Not with strays, which a fit would erase to spare the means of the groups without them."""
+    if not table.columns[position].numeric:
+        return False
+    centre, scale = location_and_scale(table, position)
+    far = np.abs(table.values[:, position] - centre) > _STRAY * scale
+    return not 0 < np.count_nonzero(far) < _FEW
 
 
 def _numbers(numeric: list[int], count: int, rng: np.random.Generator) -> Ints:

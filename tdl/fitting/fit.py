@@ -17,6 +17,7 @@ When the file comes out over its size:
 import itertools
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -29,7 +30,7 @@ from tdl.convex.feasibility import BandConflictError, Widening
 from tdl.convex.problem import Problem
 from tdl.convex.solve import Solution, solve
 from tdl.convex.working_set import TooManyWeightsError
-from tdl.errors import PluginError, placed
+from tdl.errors import PluginError, SolverError, placed
 from tdl.events.conditioning import Conditioned
 from tdl.events.formulas import ALWAYS
 from tdl.fitting.compiling import compile_problem
@@ -48,6 +49,7 @@ from tdl.progress import step
 
 # Components move as if a `subject to` were this share of its epsilon, with a loss this steep.
 _MARGIN, _STEEPNESS = 0.7, 30.0
+_MOST_WIDENINGS = 5
 _CORRECTED_ROWS = 20_000
 
 
@@ -76,6 +78,7 @@ class _Conflict:
     problem: Problem
     facts: FactBands | None
     widening: Widening
+    basis: Basis
 
 
 def fit(
@@ -98,8 +101,24 @@ def fit(
             if basis and isinstance(last := _solved(plan, drawn, basis, backend, checks), Fit):
                 return last
     with step("explaining the conflict"):
-        error = explain(plan, outcome.problem, outcome.facts, backend, outcome.widening)
+        widening = _sufficient(plan, drawn, outcome, backend)
+        error = explain(plan, outcome.problem, outcome.facts, backend, widening)
     raise error
+
+
+def _sufficient(
+    plan: Plan, drawn: Mapping[str, Drawn], conflict: _Conflict, backend: Backend
+) -> Widening:
+    """The least widening, and more where the saved model needs it, as estimated bands do."""
+    amount = conflict.widening.amount
+    with suppress(SolverError):
+        for _ in range(_MOST_WIDENINGS if not plan.known and 0 < amount < 1 else 0):
+            wider = {name: own + 1.0001 * amount for name, own in plan.constraints.items()}
+            trial = _solved(replace(plan, constraints=wider), drawn, conflict.basis, backend)
+            if isinstance(trial, Fit):
+                break
+            amount += 2 * trial.widening.amount
+    return replace(conflict.widening, amount=amount)
 
 
 def _closest(plan: Plan, drawn: Mapping[str, Drawn]) -> Basis:
@@ -146,7 +165,7 @@ def _solved(
                 problem = better
         except BandConflictError as conflict:
             if basis.sharper is None:
-                return _Conflict(problem, facts, conflict.widening)
+                return _Conflict(problem, facts, conflict.widening, basis)
             with step("retrying with sharper components"):
                 basis = basis.sharper()
             continue

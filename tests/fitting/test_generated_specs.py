@@ -54,8 +54,8 @@ def quadrature(density, name):
         return np.arange(-40, 41), np.ones(81)
     sample = density.sample(20_000, seed=0)[name]
     reach = sample.max() - sample.min()
-    even = np.linspace(sample.min() - reach / 2, sample.max() + reach / 2, 200)
-    edges = np.unique(np.r_[even, sample.quantile(np.linspace(0, 1, 200))])
+    even = np.linspace(sample.min() - reach / 2, sample.max() + reach / 2, 400)
+    edges = np.unique(np.r_[even, sample.quantile(np.linspace(0, 1, 800))])
     return (edges[1:] + edges[:-1]) / 2, np.diff(edges)
 
 

@@ -14,7 +14,7 @@ _LEVELS = 2500
 # share of the column's range. It then keeps only a little of the mass that a gap between rows has.
 _EMPTY, _NEIGHBOURS, _LEAST_RANGE, _KEPT = 12, 8, 0.02, 0.05
 # A cluster of so many rows will have states of its own.
-_CLUSTER_ROWS = 30
+_CLUSTER_ROWS = 10
 # A tail is long while its share of the absolute deviation is this many times its share of the rows.
 # It gets a knot for each such slice of that deviation.
 _LONG_TAIL, _MEAN_SLICE = 8, 0.04

@@ -121,7 +121,7 @@ def _grown(frame: Frame, rows: Rows, budget: Budget, objective: Objective) -> Tr
     room = float(max(budget.size - budget.fixed(frame), 1))
     if settings.min_rows > 1 and objective.goals:
         room = min(room, max(settings.bytes_per_row / settings.min_rows * table.observations, 100))
-    if objective.goals and not budget.firm:
+    if objective.goals and not (budget.firm or budget.task.constrained):
         room = min(
             room,
             settings.usual_bytes * (len(frame.latent) - 0.8) * math.sqrt(table.observations) + 100,
@@ -133,9 +133,9 @@ def _grown(frame: Frame, rows: Rows, budget: Budget, objective: Objective) -> Tr
     elif settings.least_price:
         merit = partial(_penalised, rows=rows)
     # The losses can use more states than the likelihood pays for: a rare group needs its own.
-    least = (
-        min(rows.count / settings.rows_per_state, settings.free_states) if objective.goals else 0
-    )
+    # Constraints need more still, since the weights alone must close what the descent leaves.
+    each = settings.min_rows if budget.task.constrained else settings.rows_per_state
+    least = min(rows.count / each, settings.free_states) if objective.goals else 0
     growers = [
         search.Grower(
             search.started(Tree.single(frame, shape), seen),

@@ -14,7 +14,7 @@ _HALF, _FLAT = 1.6, 3.5
 _POLISHES = 3
 _MANY_SPIKES = 100
 # The scores that are added on each side of an empty stretch.
-_MARGIN = 0.25
+_MARGIN = 0.5
 # Scores that are whole in such a unit are short to save.
 _SCORE_UNITS = 4096
 # A bound so many ranges beyond the rows shapes nothing, and is put where no mass reaches.
@@ -87,7 +87,10 @@ class WarpFitter:
         apart = (
             _MARGIN * math.isfinite(tolerance) * np.cumsum(np.isin(points.values, points.margins))
         )
-        warp = self._through(chosen, self._polished(chosen, scores) + apart - apart[-1] / 2)
+        low, high = points.mirrored
+        # A lone mirror stays at score 0, and scores from it are stretched.
+        apart = _HALF * (apart - high * apart[-1]) if low != high else apart - apart[-1] / 2
+        warp = self._through(chosen, self._polished(chosen, scores) + apart)
         if column.step:
             return warp
         exact = np.isin(warp.values, [column.low, column.high, *column.atoms])
