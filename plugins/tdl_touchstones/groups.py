@@ -23,7 +23,7 @@ from tdl_touchstones import choosing
 
 # Drawn cells are placed, and their means are centred, on at most this many rows.
 _ROWS = 30_000
-# Fewer than `_FEW` rows, each `_STRAY` standard deviations of the others away, are strays.
+# Fewer than `_FEW` rows, `_STRAY` times as far out as any other, are strays.
 _FEW, _STRAY = 5, 300
 
 
@@ -77,9 +77,9 @@ def _has_means(table: Table, position: int) -> bool:
     """Not with strays, which a fit would erase to spare the means of the groups without them."""
     if not table.columns[position].numeric:
         return False
-    centre, scale = location_and_scale(table, position)
-    far = np.abs(table.values[:, position] - centre) > _STRAY * scale
-    return not 0 < np.count_nonzero(far) < _FEW
+    offsets = np.abs(table.values[:, position] - location_and_scale(table, position)[0])
+    farthest = np.sort(offsets[~np.isnan(offsets)])[-_FEW:]
+    return not (len(farthest) == _FEW and 0 < _STRAY * farthest[0] < farthest[-1])
 
 
 def _numbers(numeric: list[int], count: int, rng: np.random.Generator) -> Ints:

@@ -68,7 +68,8 @@ def test_a_conflict_is_not_explained_when_a_retry_mends_it(started):
 def test_a_family_that_does_not_move_is_not_retried(started):
     with pytest.raises(tdl.InfeasibleError, match="subject to t"):
         fitted(Distant())
-    assert CLOSEST not in started() and started()[-1] == "explaining the conflict"
+    outermost = [name for name in started() if not name.startswith(" ")]
+    assert CLOSEST not in started() and outermost[-1] == "explaining the conflict"
 
 
 def test_tuning_uses_the_touchstones_and_the_chosen_backend(started):
