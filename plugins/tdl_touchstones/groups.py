@@ -67,19 +67,21 @@ class GroupClass(DrawnTouchstone):
         return CrossTabs.of(table.columns, table.values, table.shares, rows, scales, pairs)
 
     def _scales(self, table: Table) -> dict[int, tuple[float, float] | None]:
-        return {
-            p: location_and_scale(table, p) if _has_means(table, p) else None
-            for p in self.positions(table)
-        }
+        return {p: _scale(table, p) for p in self.positions(table)}
 
 
-def _has_means(table: Table, position: int) -> bool:
-    """Not with strays, which a fit would erase to spare the means of the groups without them."""
+def _scale(table: Table, position: int) -> tuple[float, float] | None:
+    """The column's location and scale, or None if no group takes its mean.
+
+    None does where there are strays, which a fit would erase to spare the other groups' means.
+    """
     if not table.columns[position].numeric:
-        return False
-    offsets = np.abs(table.values[:, position] - location_and_scale(table, position)[0])
+        return None
+    location, scale = location_and_scale(table, position)
+    offsets = np.abs(table.values[:, position] - location)
     farthest = np.sort(offsets[~np.isnan(offsets)])[-_FEW:]
-    return not (len(farthest) == _FEW and 0 < _STRAY * farthest[0] < farthest[-1])
+    strays = len(farthest) == _FEW and 0 < _STRAY * farthest[0] < farthest[-1]
+    return None if strays else (location, scale)
 
 
 def _numbers(numeric: list[int], count: int, rng: np.random.Generator) -> Ints:
