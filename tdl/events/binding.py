@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from operator import ge, gt, le, lt
 
@@ -14,6 +14,7 @@ from tdl.arrays import Floats
 from tdl.errors import QueryError, Span, suggest
 from tdl.events import formulas
 from tdl.events.formulas import Below, Formula, Gap, InRange, InSet
+from tdl.events.polynomials import Monomial, Polynomial
 from tdl.language import queries
 from tdl.language.queries import (
     Among,
@@ -59,6 +60,13 @@ class LinearForm:
     coefficients: tuple[float, ...]
     constant: float
     dated: Column | None = None
+
+    @property
+    def monomials(self) -> dict[Monomial, float]:
+        """The same as a polynomial's."""
+        pairs = zip(self.positions, self.coefficients, strict=True)
+        terms: dict[Monomial, float] = {(position,): c for position, c in pairs}
+        return {**terms, (): self.constant} if self.constant else terms
 
     def present(self, columns: Sequence[Column]) -> Formula:
         """The event that none of its columns is missing."""
@@ -144,6 +152,8 @@ class Binder:
 
     def form(self, linear: Linear, minus: Linear | None = None) -> LinearForm:
         """A linear expression or, for a comparison, the difference of its two sides."""
+        if linear.products:
+            raise QueryError(queries.NOT_LINEAR, linear.span)
         sides = [(1, linear), *([(-1, minus)] if minus else [])]
         sums: dict[int, float] = {}
         for coefficient, name in ((s * c, name) for s, side in sides for c, name in side.terms):
@@ -161,6 +171,24 @@ class Binder:
         quoted = [(sign * c, text) for sign, side in sides for c, text in side.quoted]
         days, dated = _calendar(terms, quoted, (minus or linear).span, compared=minus is not None)
         return LinearForm(positions, tuple(c for c, _ in terms), constant + days, dated)
+
+    def polynomial(self, linear: Linear) -> LinearForm | Polynomial:
+        """What a sum, a mean or a quantile is of, in which columns may be multiplied."""
+        form = self.form(replace(linear, products=()))
+        if not linear.products:
+            return form
+        if form.dated:
+            raise _not_a_date(form.dated, linear.span)
+        total = Polynomial(form.monomials)
+        for coefficient, names in linear.products:
+            product = Polynomial.number(coefficient)
+            for name in names:
+                factor = self.form(Linear(((1.0, name),), 0.0, name.span))
+                if factor.dated:
+                    raise _not_a_date(factor.dated, name.span)
+                product *= Polynomial(factor.monomials)
+            total += product
+        return total
 
     def compare(self, form: LinearForm, operator: queries.Operator, value: float = 0.0) -> Formula:
         """The event `form operator value`, which is false where a column is missing."""

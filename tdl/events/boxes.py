@@ -13,6 +13,7 @@ from tdl.events.functions import Functions, summed
 from tdl.model import normal, qmc
 from tdl.model.clauses import MISSING, Clauses, Ranges, intersected
 from tdl.model.components import Components
+from tdl.model.level_sets import spans
 from tdl.model.mixture import Mixture
 from tdl.model.pieces import Pieces
 from tdl.model.rules import Sum
@@ -52,6 +53,8 @@ class Boxes(Functions):
 
     def between(self, part: slice) -> "Boxes":
         """These boxes, each as a function by itself."""
+        if part == slice(0, self.count):
+            return Boxes(self.count, {p: own for p, own in self.clauses.items() if len(own.box)})
         clauses = {}
         for position, column in self.clauses.items():
             first, last = np.searchsorted(column.box, [part.start, part.stop])
@@ -65,14 +68,51 @@ class Boxes(Functions):
         own = Pieces(np.arange(self.count), self.clauses).reordered(boxes).clauses
         return Boxes(len(boxes), {p: clauses for p, clauses in own.items() if len(clauses.box)})
 
+    @cached_property
+    def owner(self) -> Ints:
+        """The function that each box is a part of."""
+        every = np.arange(len(self))
+        return every if self.starts is None else np.repeat(every, np.diff(self.starts))
+
+    def owned(self, owner: Ints, count: int) -> "Boxes":
+        """These boxes as `count` unions, where box i is of `owner[i]`, which never falls."""
+        starts = np.searchsorted(owner, np.arange(count + 1))
+        single = count == self.count and np.diff(starts).all()
+        return Boxes(self.count, self.clauses, None if single else starts)
+
+    def functions(self, places: Ints) -> "Boxes":
+        """These of the unions, which may repeat."""
+        if self.starts is None:
+            return self.take(places)
+        owner, boxes = spans(self.starts[places], self.starts[places + 1])
+        return self.take(boxes).owned(owner, len(places))
+
+    def paired(self, other: "Boxes") -> "Boxes":
+        """Each box, cut down to the box of `other` that has its number."""
+        clauses = dict(self.clauses)
+        for position, clause in other.clauses.items():
+            own = clauses.get(position)
+            clauses[position] = clause if own is None else intersected(own, clause)
+        return Boxes(self.count, clauses, self.starts)
+
     def within(self, other: "Boxes", number: int) -> "Boxes":
         """These boxes, each cut down to one box of `other`."""
-        clauses, every = dict(self.clauses), np.arange(self.count)
-        for position, clause in other.between(slice(number, number + 1)).clauses.items():
-            repeated = clause.take(np.zeros_like(every), every)
-            own = clauses.get(position)
-            clauses[position] = repeated if own is None else intersected(own, repeated)
-        return Boxes(self.count, clauses, self.starts)
+        return self.paired(other.take(np.full(self.count, number)))
+
+    def crossed(self, other: "Boxes") -> "Boxes":
+        """Function i * len(other) + j is where this one's i and the other's j both hold."""
+        for whole, rest in ((other, self), (self, other)):
+            if whole.count == len(whole) == 1 and not whole.clauses:
+                return rest
+        mine, theirs = np.divmod(np.arange(self.count * other.count), max(other.count, 1))
+        owner = self.owner[mine] * len(other) + other.owner[theirs]
+        order = np.argsort(owner, kind="stable")
+        own = self if other.count == 1 else self.take(mine[order])
+        boxes, owner = own.paired(other.take(theirs[order])), owner[order]
+        if self.clauses.keys() & other.clauses.keys():
+            kept, boxes = boxes.inhabited()
+            owner = owner[kept]
+        return boxes.owned(owner, len(self) * len(other))
 
     def inhabited(self) -> tuple[Ints, "Boxes"]:
         """The numbers of the boxes that have no empty clause, and those boxes."""

@@ -131,8 +131,6 @@ class Halfspaces(Functions):
 
     def gaussian_expectations(self, components: Components) -> Floats:
         """The expectations if each component's projections were Gaussian."""
-        from scipy.special import ndtr
-
         if self.floors is not None:
             upper, lower = (side.gaussian_expectations(components) for side in self.sides)
             return upper - lower
@@ -141,9 +139,8 @@ class Halfspaces(Functions):
 
         def fill(part: slice) -> None:
             own = np.arange(part.start, part.stop) // self.per
-            matrix[part] = present * ndtr(
-                (self.thresholds[part, None] - means[own]) / deviations[own]
-            )
+            scores = (self.thresholds[part, None] - means[own]) / deviations[own]
+            matrix[part] = present * normal.fast_cdf(scores)
 
         in_parallel(fill, blocks(len(self), 200_000 // len(components)))
         return matrix

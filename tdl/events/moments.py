@@ -1,24 +1,22 @@
-"""Means and quantiles of one column within boxes."""
+"""Means of columns, and of their products, within boxes."""
 
-import math
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Mapping
 
 import numpy as np
 
 from tdl.arrays import Floats
 from tdl.events.boxes import Boxes
-from tdl.events.partial_sums import distinct_ranges, partial_sums
-from tdl.model import tree
-from tdl.model.clauses import Ranges
+from tdl.events.partial_sums import latent_means, partial_sums
+from tdl.events.polynomials import Monomial, Polynomial
 from tdl.model.components import Components
 from tdl.model.mixture import Mixture
-from tdl.model.rules import Lookup, Order
+from tdl.model.partial_means import partial_means_of
+from tdl.model.rules import Lookup, Order, Sum
 
-__all__ = ["invert", "partial_means", "partial_sums", "quantile"]
+__all__ = ["has_closed_form", "partial_means", "partial_sums", "polynomial_totals"]
 
-# Each round of a search tries an even spread, and points that close in on a straight-line guess.
-_SPREAD = np.array([0, 0.25, 0.5, 0.75, 1])
-_CLOSING = np.array([-1e-2, -1e-4, -1e-7, 1e-7, 1e-4, 1e-2])
+_MOST_DEGREE, _MOST_MONOMIALS = 6, 200
 
 
 def partial_means(components: Components, boxes: Boxes, position: int) -> tuple[Floats, float]:
@@ -37,83 +35,55 @@ def partial_means(components: Components, boxes: Boxes, position: int) -> tuple[
     return matrix, error
 
 
-def quantile(mixture: Mixture, boxes: Boxes, position: int, sign: float, level: float) -> float:
-    """The least value of sign * x at which its distribution function in the boxes reaches level.
+def has_closed_form(components: Components, polynomial: Polynomial) -> bool:
+    """Whether `polynomial_totals` takes it: a sorted column may be added, but not multiplied."""
+    multiplied = {p for monomial in polynomial.monomials if monomial[1:] for p in monomial}
+    small = polynomial.degree <= _MOST_DEGREE and len(polynomial.monomials) <= _MOST_MONOMIALS
+    return small and not any(isinstance(components.rule(p), Order) for p in multiplied)
 
-    The search is over scores, where that function has no jumps.
+
+def polynomial_totals(
+    mixture: Mixture,
+    unions: Boxes,
+    polynomial: Polynomial,
+    origins: Mapping[int, float],
+    stride: int = 1,
+) -> Floats:
+    """Shape (2, unions): E[the polynomial, less its constant; the union], and fine grids' error.
+
+    Each column is measured from any origin that it has, and is present in every union.
     """
-    components = mixture.components
-    if components.rule(position):
-        return _ruled_quantile(mixture, boxes, position, sign, level)
-    factor, home = components.numeric(position), components.homes[position]
-    ranges: dict[tuple[float, float], Floats] = {}
-    for run in boxes.runs(components):
-        pieces = components.pieces(run.stop - run.start, boxes.between(run).clauses)
-        terms = components.terms({p: own for p, own in pieces.clauses.items() if p != position})
-        joint = tree.outside(components.nodes, terms, mixture.weights, len(pieces.owner), home)
-        starts, ends, which = distinct_ranges(components, pieces, position)
-        for scores, masses in zip(zip(starts[which], ends[which], strict=True), joint, strict=True):
-            ranges[scores] = ranges.get(scores, 0.0) + masses
-    start, end = np.array(list(ranges)).reshape(-1, 2).T.copy()
-    others = np.array(list(ranges.values()))
-
-    def mass(limits: Floats) -> Floats:
-        cuts = np.clip(sign * limits[:, None], start, end)
-        low, high = np.broadcast_arrays(*((start, cuts) if sign > 0 else (cuts, end)))
-        masses = factor.score_masses(low.flatten(), high.flatten())
-        return np.asarray(masses.reshape(len(limits), -1) @ others.ravel())
-
-    first, last = sorted(sign * score for score in factor.span)
-    score = invert(mass, level * mass(np.array([last]))[0], first, last)
-    return float(sign * factor.values(np.array([sign * score]))[0])
+    components, found = mixture.components, np.zeros((2, unions.count))
+    totals = [rule for rule in components.rules if isinstance(rule, Sum)]
+    addends = {
+        rule.positions[2]: Polynomial({(p,): 1 for p in rule.positions[:2]}) for rule in totals
+    }
+    terms = polynomial.substituted(addends).monomials if addends else polynomial.monomials
+    for run in unions.runs(components):
+        boxes = unions.between(run)
+        for monomial, coefficient in terms.items():
+            if monomial and coefficient:
+                values, errors = _monomial_totals(mixture, boxes, monomial, origins, stride)
+                found[:, run] += coefficient * values, abs(coefficient) * errors
+    return np.asarray(unions.united(found.T).T)
 
 
-def _ruled_quantile(
-    mixture: Mixture, boxes: Boxes, position: int, sign: float, level: float
-) -> float:
-    """The same for a column of a rule, by a search over its values."""
-    components, column = mixture.components, mixture.columns[position]
+def _monomial_totals(
+    mixture: Mixture, boxes: Boxes, monomial: Monomial, origins: Mapping[int, float], stride: int
+) -> tuple[Floats, Floats]:
+    """Where a grid's rounding is left out, its bound times the product's slope is the error."""
+    components, powers = mixture.components, Counter(monomial)
 
-    def mass(limits: Floats) -> Floats:
-        ends = np.sort(sign * np.array([np.full(len(limits), -math.inf), limits]), axis=0)
-        under = Boxes(
-            len(limits), {position: Ranges.covering(column, np.arange(len(limits)), *ends)}
-        )
-        each = (under.within(boxes, box).masses(components) for box in range(boxes.count))
-        return np.asarray(sum(each) @ mixture.weights)
+    def totals(powers: Mapping[int, int]) -> Floats:
+        pieces = components.pieces(boxes.count, boxes.clauses)
+        return latent_means(components, pieces, boxes.count, powers, origins) @ mixture.weights
 
-    rule = components.rule(position)
-    assert rule is not None
-    if isinstance(rule, Lookup):
-        values = np.unique(sign * rule.combinations[:, rule.positions.index(position)])
-        values = values[~np.isnan(values)]
-    else:
-        factors = [components.numeric(p) for p in rule.positions if p in components.homes]
-        values = sign * np.array([factor.values(np.array(factor.span)) for factor in factors])
-        values = np.sort(np.r_[values.ravel(), values.sum(axis=0)])
-    first, last = float(values[0]), float(values[-1])
-    found = np.array([invert(mass, level * mass(np.array([last]))[0], first, last)])
-    if column.step:
-        return float(sign * column.grid(np.rint(column.steps(sign * found)))[0])
-    exact = values if isinstance(rule, Lookup) else sign * np.array(column.atoms)
-    near = exact[np.abs(exact - found) <= 1e-12 * (last - first)]
-    return float(np.r_[near, found][0])
-
-
-def invert(rising: Callable[[Floats], Floats], target: float, low: float, high: float) -> float:
-    """The first point from low to high at which `rising` reaches the target."""
-    # A level that is exactly the mass up to some step must give that step, not the next.
-    target *= 1 - 1e-12
-    share, finest = 0.5, 1e-16 * (high - low)
-    for _ in range(40):
-        points = low + (high - low) * np.sort(np.r_[_SPREAD, np.clip(share + _CLOSING, 0, 1)])
-        heights = rising(points)
-        reached = (heights >= target) & (heights > 0)
-        after = int(np.argmax(reached)) if reached.any() else len(points) - 1
-        before = max(after - 1, 0)
-        low, high = float(points[before]), float(points[after])
-        rise = heights[after] - heights[before]
-        if high - low <= max(finest, 4e-16 * abs(high)) or rise <= 1e-13 * target:
-            break
-        share = (target - heights[before]) / rise
-    return high
+    if isinstance(components.rule(monomial[0]), Order):
+        matrix, bound = partial_sums(components, boxes, monomial[0], stride)
+        return matrix @ mixture.weights, bound * totals({}) if bound else np.zeros(boxes.count)
+    errors = np.zeros(boxes.count)
+    for position, power in powers.items():
+        plain = not isinstance(components.rule(position), Lookup)
+        if plain and (bound := partial_means_of(components.numeric(position)).error):
+            errors += power * bound * np.abs(totals(powers - Counter([position])))
+    return totals(powers), errors

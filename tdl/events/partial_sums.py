@@ -1,16 +1,17 @@
 """E[x; the row is in a box] under each component, for a plain column or one of a rule."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from tdl.arrays import Floats, Ints
+from tdl.arrays import Floats
 from tdl.events.boxes import Boxes
 from tdl.model.categorical import Categorical
 from tdl.model.clauses import Choices, Ranges
 from tdl.model.components import Components
-from tdl.model.numeric import score_intervals
-from tdl.model.partial_means import partial_means_of
+from tdl.model.numeric import Numeric, score_intervals
+from tdl.model.partial_means import PartialMeans, partial_means_of
 from tdl.model.pieces import Pieces, Spans
 from tdl.model.rules import Lookup, Order, Sum
 from tdl.model.tree import Term
@@ -32,48 +33,60 @@ def partial_sums(
         if len({components.homes[p] for p in rule.positions}) == 1:
             return _sorted_in_one_node(components, boxes, rule, position, stride)
         return _sorted_sums(components, boxes, rule, position, stride)
-    matrix, error = np.empty((boxes.count, len(components))), 0.0
+    matrix = np.zeros((boxes.count, len(components)))
     added = rule.positions[:2] if isinstance(rule, Sum) and position in rule.derived else [position]
     for run in boxes.runs(components):
         own = boxes.between(run)
-        pieces, matrix[run], error = components.pieces(own.count, own.clauses), 0, 0.0
+        pieces = components.pieces(own.count, own.clauses)
         for latent in added:
-            means, bound = _latent_means(components, pieces, own.count, latent)
-            matrix[run], error = matrix[run] + means, error + bound
-    return matrix, error
+            matrix[run] += latent_means(components, pieces, own.count, {latent: 1}, {})
+    plain = () if isinstance(rule, Lookup) else added
+    return matrix, sum(partial_means_of(components.numeric(p)).error for p in plain)
 
 
-def _latent_means(
-    components: Components, pieces: Pieces, count: int, position: int
-) -> tuple[Floats, float]:
-    """The same for a latent cell: its factor's term becomes a partial mean in place of a mass."""
-    every, rule, error = np.arange(len(pieces.owner)), components.rule(position), 0.0
-    if isinstance(rule, Lookup):
-        cells = np.nan_to_num(rule.combinations[:, rule.positions.index(position)])
-        position, values = rule.positions[0], np.tile(cells, (len(every), 1))
-        if isinstance(own := pieces.clauses.get(position), Choices):
-            values[own.box] *= own.chosen
-        key = components.factors[position]
-        assert isinstance(key, Categorical)
-        means = key.expect(values)
-    else:
-        start, end, which = distinct_ranges(components, pieces, position)
-        factor = components.numeric(position)
-        partial = partial_means_of(factor)
-        means = np.array(list(map(partial.mean, start, end))).reshape(-1, len(factor))[which]
-        error = partial.error
-    terms = components.terms({p: own for p, own in pieces.clauses.items() if p != position})
-    return components.products(pieces.owner, count, terms | {position: Term(every, means)}), error
+def latent_means(
+    components: Components,
+    pieces: Pieces,
+    count: int,
+    powers: Mapping[int, int],
+    origins: Mapping[int, float],
+) -> Floats:
+    """The same for a product of powers of latent cells, each less any origin that it has.
+
+    Their factors' terms become partial means in place of masses.
+    """
+    every, means = np.arange(len(pieces.owner)), {}
+    for position, power in powers.items():
+        if not isinstance(components.rule(position), Lookup):
+            partial = partial_means_of(
+                components.numeric(position), power, origins.get(position, 0)
+            )
+            means[position] = _within_ranges(
+                partial, components.numeric(position), pieces, position
+            )
+    for rule in components.rules:
+        if isinstance(rule, Lookup) and powers.keys() & set(rule.positions):
+            cells = rule.combinations - [origins.get(p, 0.0) for p in rule.positions]
+            cells = np.nan_to_num(cells) ** [powers.get(p, 0) for p in rule.positions]
+            values, key = cells.prod(axis=1)[None], components.factors[rule.positions[0]]
+            if isinstance(own := pieces.clauses.get(rule.positions[0]), Choices):
+                values = values.repeat(len(every), axis=0)
+                values[own.box] *= own.chosen
+            assert isinstance(key, Categorical)
+            means[rule.positions[0]] = key.expect(values)
+    terms = components.terms({p: own for p, own in pieces.clauses.items() if p not in means})
+    terms |= {position: Term(every, values) for position, values in means.items()}
+    return components.products(pieces.owner, count, terms)
 
 
-def distinct_ranges(
-    components: Components, pieces: Pieces, position: int
-) -> tuple[Floats, Floats, Ints]:
-    """The scores of each distinct range of a latent column, and each box's place among them."""
-    factor, (low, high, _) = components.numeric(position), pieces.ranges(position)
-    scores = np.array(score_intervals(factor.column, factor.warp, low, high))
-    (start, end), which = np.unique(scores, axis=1, return_inverse=True)
-    return start.copy(), end.copy(), which.ravel()
+def _within_ranges(partial: PartialMeans, factor: Numeric, pieces: Pieces, position: int) -> Floats:
+    """A line for each piece, or one for all if they have the same range."""
+    if position not in pieces.clauses or not len(pieces.owner):
+        return partial.whole
+    low, high, _ = pieces.ranges(position)
+    if (low == low[0]).all() and (high == high[0]).all():
+        low, high = low[:1], high[:1]
+    return partial.means(*score_intervals(factor.column, factor.warp, low, high))
 
 
 def _sorted_in_one_node(
@@ -172,7 +185,8 @@ def _sorted_means(
     weights[:, 1:] += rising
     excess *= np.bincount(np.cumsum(fresh) - 1, weights.ravel())[:, None]
     inside = cut_down(components.pieces(boxes.count, boxes.clauses), low, high)
-    means, error = _latent_means(components, inside, boxes.count, position)
+    means = latent_means(components, inside, boxes.count, {position: 1}, {})
+    error = partial_means_of(components.numeric(position)).error
     return means + np.add.reduceat(excess, np.flatnonzero(line == 0), axis=0), error
 
 

@@ -9,6 +9,8 @@ from tdl.errors import Span
 Operator: TypeAlias = Literal["<", "<=", ">", ">=", "=", "!="]
 Value: TypeAlias = float | str | bool
 
+NOT_LINEAR = "a column can be multiplied or divided only by a number"
+
 
 class Numeral(float):
     """A number with its `text`, which tells the label 1.10 from 1.1 and keeps every digit."""
@@ -43,12 +45,14 @@ class Linear:
     """The sum of coefficient * column over `terms`, plus `constant`.
 
     `quoted` terms hold text in place of a column: a date, or alone on a side, a category.
+    What a sum, a mean or a quantile is of may also have `products` of several columns.
     """
 
     terms: tuple[tuple[float, Name], ...]
     constant: float
     span: Span
     quoted: tuple[tuple[float, Name], ...] = ()
+    products: tuple[tuple[float, tuple[Name, ...]], ...] = ()
 
     @property
     def lone_name(self) -> Name | None:
@@ -61,7 +65,8 @@ class Linear:
         return None if self.terms else self._lone(self.quoted)
 
     def _lone(self, terms: tuple[tuple[float, Name], ...]) -> Name | None:
-        return terms[0][1] if len(terms) == 1 and terms[0][0] == 1 and not self.constant else None
+        alone = len(terms) == 1 and not self.constant and not self.products
+        return terms[0][1] if alone and terms[0][0] == 1 else None
 
 
 @dataclass(frozen=True)

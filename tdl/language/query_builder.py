@@ -9,6 +9,7 @@ from lark import Transformer, v_args
 
 from tdl.errors import Span
 from tdl.language.queries import (
+    NOT_LINEAR,
     Among,
     And,
     Comparison,
@@ -30,6 +31,7 @@ from tdl.language.tokens import Lexeme, Mistake, cover, number_of
 
 # Beyond this, a float no longer holds every whole number.
 _EXACT = 2**53
+_MOST_PRODUCTS = 1000
 
 
 @v_args(inline=True)
@@ -72,11 +74,10 @@ class QueryBuilder(Transformer[Lexeme, Any]):
         span = cover(parts[0].span, parts[-1].span)
         factor, variable = 1.0, Linear((), 1.0, span)
         for operator, operand in zip(("*", *parts[1::2]), parts[::2], strict=True):
-            varies = operand.terms or operand.quoted
-            if varies and (variable.terms or variable.quoted or operator == "/"):
-                raise Mistake("a column can be multiplied or divided only by a number", span)
-            if varies:
-                variable = operand
+            if _varies(operand) and operator == "/":
+                raise Mistake(NOT_LINEAR, span)
+            if _varies(operand):
+                variable = _multiplied(variable, operand, span) if _varies(variable) else operand
             elif operator == "*":
                 factor *= operand.constant
             elif operand.constant:
@@ -143,7 +144,7 @@ class QueryBuilder(Transformer[Lexeme, Any]):
         condition: Event | None,
         closing: Lexeme,
     ) -> Query:
-        if isinstance(subject, Linear) and not subject.terms:
+        if isinstance(subject, Linear) and not (subject.terms or subject.products):
             hint = "a name with spaces or signs goes in backticks, as `unit price`"
             raise Mistake(f"{kind} needs a column", subject.span, hint if subject.quoted else None)
         if kind == "count" and condition and not isinstance(subject, Linear):
@@ -178,16 +179,33 @@ def _combine(parts: Iterable[tuple[float, Linear]], span: Span) -> Linear:
     terms = tuple((factor * c, name) for factor, form in parts for c, name in form.terms)
     quoted = tuple((factor * c, text) for factor, form in parts for c, text in form.quoted)
     constant = sum((factor * form.constant for factor, form in parts), 0.0)
-    if not math.isfinite(abs(constant) + sum(abs(c) for c, _ in (*terms, *quoted))):
+    products = tuple((factor * c, names) for factor, form in parts for c, names in form.products)
+    if not math.isfinite(abs(constant) + sum(abs(c) for c, _ in (*terms, *quoted, *products))):
         raise Mistake("this comes to a number that is too large", span, "the largest is 1.79e308")
     if any(_EXACT <= abs(form.constant) < 1e30 for _, form in parts) and abs(constant) < 1e30:
         total = sum(exact(factor) * exact(form.constant) for factor, form in parts)
         constant = Numeral(str(total)) if total.denominator == 1 else float(total)
-    return Linear(terms, constant, span, quoted)
+    return Linear(terms, constant, span, quoted, products)
+
+
+def _varies(form: Linear) -> bool:
+    return bool(form.terms or form.quoted or form.products)
+
+
+def _multiplied(first: Linear, second: Linear, span: Span) -> Linear:
+    """The product of two expressions of columns, multiplied out."""
+    if first.quoted or second.quoted:
+        raise Mistake(NOT_LINEAR, span)
+    left, right = ([*((c, (n,)) for c, n in x.terms), *x.products] for x in (first, second))
+    if (len(left) + 1) * (len(right) + 1) > _MOST_PRODUCTS:
+        raise Mistake(f"this multiplies out to more than {_MOST_PRODUCTS:,} terms", span)
+    products = tuple((a * b, own + other) for a, own in left for b, other in right)
+    parts = [(first.constant, replace(second, constant=0.0)), (second.constant, first)]
+    return _combine([(1.0, Linear((), 0.0, span, (), products)), *(p for p in parts if p[0])], span)
 
 
 def _is_numeral(linear: Linear) -> bool:
-    return isinstance(linear.constant, Numeral) and not linear.terms and not linear.quoted
+    return isinstance(linear.constant, Numeral) and not _varies(linear)
 
 
 def _flatten(events: Iterable[Event], join: type[And] | type[Or]) -> tuple[Event, ...]:
@@ -199,6 +217,9 @@ def _flatten(events: Iterable[Event], join: type[And] | type[Or]) -> tuple[Event
 
 def _compare(left: Linear, operator: str, right: Linear) -> Event:
     span = cover(left.span, right.span)
+    for side in (left, right):
+        if side.products:
+            raise Mistake(NOT_LINEAR, side.span)
     operator = {"==": "=", "<>": "!="}.get(operator, str(operator))
     if operator in ("=", "!="):
         for side, other in ((left, right), (right, left)):

@@ -46,6 +46,16 @@ class Ranges:
         """These clauses, for other boxes."""
         return Ranges(box, self.low[part], self.high[part], self.missing[part])
 
+    def distinct(self) -> tuple[Ints, Ints]:
+        """The places of some clauses that stand for all, and each clause's place among those."""
+        keys = np.array([self.missing, self.high, self.low])
+        order = np.lexsort(keys)
+        keys, fresh = keys[:, order], np.ones(len(order), bool)
+        fresh[1:] = (keys[:, 1:] != keys[:, :-1]).any(axis=0)
+        which = np.empty(len(order), int)
+        which[order] = fresh.cumsum() - 1
+        return order[fresh], which
+
     def complements(self) -> tuple["Ranges", "Ranges"]:
         """What is under each range, with a missing cell if that is outside it, and what is over."""
         real, never = self.low <= self.high, np.zeros(len(self.box), bool)
@@ -104,6 +114,12 @@ class Choices:
         """These clauses, for other boxes."""
         share = None if self.share is None else self.share[part]
         return Choices(box, self.sets.take(part), self.missing[part], share)
+
+    def distinct(self) -> tuple[Ints, Ints]:
+        """As for ranges, but only clauses that are all alike are found to be."""
+        every, fields = np.arange(len(self.box)), [self.missing, self.share]
+        alike = self.sets.alike() and all(x is None or (x == x[0]).all() for x in fields)
+        return (every[:1], 0 * every) if alike else (every, every)
 
     def complements(self) -> tuple["Choices", "Choices"]:
         """Everything else, and nothing: a pair, as for ranges."""

@@ -165,7 +165,7 @@ class Components:
 
     def terms(self, clauses: Mapping[int, Clauses]) -> dict[int, Term]:
         """The masses of clauses on latent cells, under the states of each one's node."""
-        return {p: Term(c.box, self.factors[p].probabilities(c)) for p, c in clauses.items()}
+        return {p: _term(self.factors[p], own) for p, own in clauses.items()}
 
     def products(self, owner: Ints, count: int, terms: Mapping[int, Term]) -> Floats:
         """Shape (count, components): expected products of `terms`, summed by their `owner`."""
@@ -291,6 +291,17 @@ class Components:
         for rule in rules:
             rule.apply(values.T)
         return values.T
+
+
+def _term(factor: Factor, clauses: Clauses) -> Term:
+    """A panel of groups repeats its clauses, and each is worked out once."""
+    if len(clauses.box) < 2:
+        return Term(clauses.box, factor.probabilities(clauses))
+    lines, which = clauses.distinct()
+    if len(lines) == len(which):
+        return Term(clauses.box, factor.probabilities(clauses))
+    values = factor.probabilities(clauses.take(lines, np.arange(len(lines))))
+    return Term(clauses.box, values[which] if len(lines) > 1 else values)
 
 
 def _by_owner(join: np.ufunc, matrix: Floats, owner: Ints, count: int) -> Floats:

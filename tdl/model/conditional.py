@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tdl.arrays import Floats, Ints
+from tdl.optional import available
 
 # A mass is in proportion to its code cubed, which is between the square root that suits large
 # counts and the logarithm that suits small ones. Code 0 stands for this, so that no mass is 0.
 POWER, LEAST_CODE = 3, 0.25
-# Tables up to this size are multiplied as dense matrices.
-_DENSE = 2**14
+# Tables up to this size, or with an entry in every so many cells, are multiplied as dense matrices.
+_DENSE, _CELLS_PER_ENTRY = 2**14, 40
 # Products up to this size do not repay the time that SciPy takes to load.
 _SMALL = 2_000_000
 
@@ -107,10 +108,10 @@ class Conditional:
 
     def expect(self, values: Floats) -> Floats:
         """Each state's expectation of (functions, outcomes) values: shape (functions, states)."""
-        if len(self) * len(self.background) <= _DENSE:
+        if self._is_dense(len(values)):
             return values @ self.dense
         result = np.outer(values @ self.background, self.fallback)
-        if len(values) * len(self.mass) > _SMALL:
+        if len(values) * len(self.mass) > _SMALL and available("scipy.sparse"):
             result += (self.sparse @ values.T).T
         elif len(used := np.flatnonzero(np.diff(self.starts))):
             terms = values.take(self.outcome, axis=1) * self.mass
@@ -121,6 +122,16 @@ class Conditional:
         """The outcomes' masses, given the states' `weights`."""
         entries = np.bincount(self.outcome, weights[self.state] * self.mass, len(self.background))
         return np.asarray(entries + weights @ self.fallback * self.background)
+
+    def forward_each(self, weights: Floats) -> Floats:
+        """`forward` of each line of (lines, states) weights."""
+        if self._is_dense(len(weights)):
+            return weights @ self.dense.T
+        return np.array([self.forward(line) for line in weights]).reshape(-1, len(self.background))
+
+    def _is_dense(self, lines: int) -> bool:
+        cells = len(self) * len(self.background)
+        return cells <= max(_DENSE, min(_CELLS_PER_ENTRY, 8 * lines) * len(self.mass))
 
     def given(self, likelihood: Floats) -> "Conditional":
         """The table given some evidence, which has this `likelihood` at each outcome."""

@@ -55,9 +55,17 @@ class LevelSets:
         """The number of levels in each set."""
         return np.bincount(self.owner, self.stop - self.first, self.count).astype(float)
 
+    def alike(self) -> bool:
+        """Whether all the sets have the same runs."""
+        if len(self.owner) % self.count:
+            return False
+        runs = np.array([self.first, self.stop, self.owner]).reshape(3, self.count, -1)
+        runs[2] -= np.arange(self.count)[:, None]
+        return bool((runs == runs[:, :1]).all())
+
     def members(self) -> tuple[Ints, Ints]:
         """(set, code) for every level of every set."""
-        run, codes = _spans(self.first, self.stop)
+        run, codes = spans(self.first, self.stop)
         return self.owner[run], codes
 
     def dense(self) -> Bools:
@@ -86,7 +94,7 @@ class LevelSets:
     def take(self, sets: slice | Ints) -> "LevelSets":
         """These sets, which may repeat."""
         chosen = np.arange(self.count)[sets]
-        owner, run = _spans(*np.searchsorted(self.owner, [chosen, chosen + 1]))
+        owner, run = spans(*np.searchsorted(self.owner, [chosen, chosen + 1]))
         return LevelSets(len(chosen), self.levels, owner, self.first[run], self.stop[run])
 
     def flipped(self, which: Bools) -> "LevelSets":
@@ -109,7 +117,7 @@ class LevelSets:
         return LevelSets._between(count, levels, ends[full], ends[full + 1])
 
 
-def _spans(first: Ints, stop: Ints) -> tuple[Ints, Ints]:
+def spans(first: Ints, stop: Ints) -> tuple[Ints, Ints]:
     """(i, n) for every n in every range(first[i], stop[i])."""
     lengths = stop - first
     which = np.repeat(np.arange(len(first)), lengths)

@@ -2,12 +2,12 @@
 
 import math
 import sys
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from tdl.arrays import Floats
+from tdl.optional import available
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 _LOOPS = "tdl.model.loops"
@@ -32,7 +32,7 @@ def worth_compiling(entries: float) -> bool:
     If it does, the compiled loops are loaded, and from then on much smaller jobs use them too.
     """
     if entries > 2e6:
-        import_module(_LOOPS)
+        available(_LOOPS)
     return entries > 2e4 and _LOOPS in sys.modules
 
 
@@ -61,11 +61,29 @@ def cdf(z: Floats) -> Floats:
     return np.where(z > 0, 1 - tails, tails)
 
 
+def fast_cdf(z: Floats) -> Floats:
+    """`cdf`, by SciPy where that is installed."""
+    if not available("scipy.special"):
+        return cdf(z)
+    from scipy.special import ndtr
+
+    return np.asarray(ndtr(z))
+
+
 def quantile(shares: Floats) -> Floats:
     """The inverse of `cdf`, kept finite."""
-    from scipy.special import ndtri
+    shares = np.clip(shares, 1e-300, 1 - 1e-16)
+    if available("scipy.special"):
+        from scipy.special import ndtri
 
-    return np.asarray(ndtri(np.clip(shares, 1e-300, 1 - 1e-16)))
+        return np.asarray(ndtri(shares))
+    # A rough start in the nearer tail, and then Newton's steps on the log of that tail.
+    logs = np.log(np.minimum(shares, 1 - shares))
+    z = np.interp(-logs, -np.log(TAIL_TABLE[:-400:2]), _NODES[:-200])
+    for _ in range(2):
+        tails = _tail(z)
+        z += (np.log(tails) - logs) * tails * np.exp(0.5 * z * z + LOG_ROOT_TWO_PI)
+    return np.asarray(np.where(shares < 0.5, -z, z))
 
 
 def mass(low: Floats, high: Floats, centres: Floats, widths: Floats) -> Floats:
@@ -76,9 +94,14 @@ def mass(low: Floats, high: Floats, centres: Floats, widths: Floats) -> Floats:
         out = np.empty((len(low), len(centres)))
         loops.mass(low, high, centres, 1 / widths, TAIL_TABLE, out)
         return out
-    start, end = ((edges[:, None] - centres) * (1 / widths) for edges in (low, high))
-    first, second = _tail(start), _tail(end)
-    return np.where((start <= 0) & (end > 0), 1 - first - second, np.abs(first - second))
+    edges, places = np.concatenate([low, high]), np.arange(2 * len(low))
+    if len(low) > 2:
+        # Intervals that meet share the tails at their edge.
+        edges, places = np.unique(edges, return_inverse=True)
+    z = (edges[:, None] - centres) * (1 / widths)
+    first, second = _tail(z)[places.reshape(2, -1)]
+    across = (low[:, None] <= centres) & (high[:, None] > centres)
+    return np.asarray(np.where(across, 1 - first - second, np.abs(first - second)))
 
 
 def log_mass(low: Floats, high: Floats, centres: Floats, widths: Floats) -> Floats:

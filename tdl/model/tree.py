@@ -44,7 +44,10 @@ class Node:
 
 
 class Term(NamedTuple):
-    """`values` has a line for each of the rising numbers in `box`, and a column for each state."""
+    """`values` has a column for each state, and a line for each of the rising numbers in `box`.
+
+    If all those lines are alike, it may have just one.
+    """
 
     box: Ints
     values: Floats
@@ -54,8 +57,11 @@ def product(terms: Sequence[Term], box: Ints, states: int) -> Floats:
     """Shape (box, states). A term counts as 1 at a box that it lacks."""
     matrix = np.ones((len(box), states))
     for term in terms:
+        if len(term.box) == len(box):
+            matrix *= term.values
+            continue
         lines = np.searchsorted(box, term.box)
-        if normal.worth_compiling(term.values.size):
+        if len(term.values) > 1 and normal.worth_compiling(term.values.size):
             from tdl.model import loops
 
             loops.scale_lines(matrix, lines, np.ascontiguousarray(term.values))
@@ -78,6 +84,9 @@ def message(terms: Sequence[Term]) -> Term:
     """The product of one node's terms, at the boxes that have any."""
     if len(terms) == 1:
         return terms[0]
+    box = terms[0].box
+    if all(np.array_equal(term.box, box) for term in terms[1:]):
+        return Term(box, reduce(np.multiply, (term.values for term in terms)))
     box = reduce(np.union1d, (term.box for term in terms))
     return Term(box, product(terms, box, terms[0].values.shape[1]))
 
@@ -96,7 +105,7 @@ def outside(
     for below in path(nodes, number):
         others = [term for key, term in terms[above].items() if key != -below]
         joint *= product(others, box, joint.shape[1])
-        joint, above = np.array([nodes[below].table.forward(line) for line in joint]), below
+        joint, above = nodes[below].table.forward_each(joint), below
     return joint * product(list(terms[above].values()), box, joint.shape[1])
 
 
@@ -126,8 +135,9 @@ def draw_states(
     for number in sorted({above for node in needed for above in path(nodes, node)}):
         link, parents, shares = nodes[number].table, states[nodes[number].parent], uniforms(number)
         states[number] = link.draw(parents, shares)
-        if boxes is not None and terms[number]:
-            for box, likelihood in zip(*message(list(terms[number].values())), strict=True):
-                if len(rows := np.flatnonzero(boxes == box)):
+        if boxes is not None and any(len(term.box) for term in terms[number].values()):
+            box, likelihoods = message(list(terms[number].values()))
+            for own, likelihood in zip(np.split(box, len(likelihoods)), likelihoods, strict=True):
+                if len(rows := np.flatnonzero(np.isin(boxes, own))):
                     states[number][rows] = link.given(likelihood).draw(parents[rows], shares[rows])
     return states

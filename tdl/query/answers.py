@@ -10,9 +10,11 @@ from tdl.arrays import Floats
 from tdl.errors import QueryError, placed
 from tdl.events import formulas
 from tdl.events.binding import LinearForm
+from tdl.events.conditioning import LEAST_MASS
 from tdl.events.formulas import Formula
+from tdl.events.polynomials import Polynomial
 from tdl.language.queries import Linear, Query
-from tdl.query.shortcut import shortcut_answers
+from tdl.query.shortcut import Statistics, shortcut_answers, shortcut_statistics
 from tdl.query.view import View
 from tdl.schema.columns import Column
 from tdl.threads import blocks
@@ -72,6 +74,11 @@ def answer(
                 if judge:
                     found.intervals[:, part] = judge.plain(shortcut)
                     values[part][np.isnan(found.intervals[0, part])] = np.nan
+            if plainly and len(rest := part.start + np.flatnonzero(np.isnan(values[part]))):
+                for batch in shortcut_statistics([texts[i] for i in rest], view):
+                    _fill_statistics(
+                        found, batch._replace(places=rest[batch.places]), population, judge
+                    )
             if left := (part.start + np.flatnonzero(np.isnan(values[part]))).tolist():
                 # The parser is slow to load, and plain queries do without it.
                 from tdl.language.parser import parse_query
@@ -85,8 +92,35 @@ def answer(
     return found
 
 
+def _fill_statistics(
+    found: Answers, batch: Statistics, population: float, judge: "Judge | None"
+) -> None:
+    """A subset without mass may be a condition on an exact value, and is left to the parser."""
+    if not len(own := np.flatnonzero(batch.subsets.masses[0] > LEAST_MASS)):
+        return
+    places, levels, subsets = batch.places[own], batch.levels[own], batch.subsets.take(own)
+    if batch.kind == "quantile":
+        values = subsets.quantiles(batch.form, levels)
+    else:
+        values = (
+            subsets.totals(batch.form) * population
+            if batch.kind == "sum"
+            else subsets.means(batch.form)
+        )
+    if judge:
+        found.intervals[:, places] = judge.statistics(
+            batch.kind, subsets, batch.form, values, levels
+        )
+    usable = np.isfinite(values[0]) & ~(np.isnan(found.intervals[0, places]) & bool(judge))
+    found.values[places[usable]], found.errors[places[usable]] = values[:, usable]
+    if batch.form.dated:
+        found.dated.update(dict.fromkeys(places.tolist(), batch.form.dated))
+
+
 def _annotate(found: Answers, place: int, query: Query, view: View, judge: "Judge | None") -> None:
-    if isinstance(query.subject, Linear) and (column := view.binder.form(query.subject).dated):
+    if isinstance(query.subject, Linear) and (
+        column := view.binder.polynomial(query.subject).dated
+    ):
         found.dated[place] = column
     if judge:
         with placed(query.span):
@@ -119,9 +153,9 @@ def parsed_answers(queries: Sequence[Query], view: View, population: float) -> F
     return answers
 
 
-def _summed(view: View, query: Query) -> LinearForm:
+def _summed(view: View, query: Query) -> LinearForm | Polynomial:
     assert isinstance(query.subject, Linear)
-    if (form := view.binder.form(query.subject)).dated:
+    if (form := view.binder.polynomial(query.subject)).dated:
         raise QueryError("dates have no sum", query.subject.span, "ask for their mean")
     return form
 
@@ -131,7 +165,9 @@ def _fill(answers: Floats, queries: Mapping[int, Query], view: View) -> None:
     for place, query in queries.items():
         with placed(query.span):
             if isinstance(query.subject, Linear):
-                answers[:, place] = view.statistic(view.binder.form(query.subject), query.level)
+                answers[:, place] = view.statistic(
+                    view.binder.polynomial(query.subject), query.level
+                )
             else:
                 events[place] = view.binder.event(query.subject)
     if events:

@@ -43,7 +43,7 @@ class KnownTotals:
         if query.condition:
             inside &= formulas.holds(binder.event(query.condition), rows)
         if isinstance(query.subject, Linear):
-            values = binder.form(query.subject).evaluate(rows)
+            values = binder.polynomial(query.subject).evaluate(rows)
             inside &= ~np.isnan(values)
         else:
             values = 1.0 * formulas.holds(binder.event(query.subject), rows)

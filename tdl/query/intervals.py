@@ -1,7 +1,7 @@
 """Each answer's 95% interval for the table's own answer, and its sampling standard error."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,21 +16,20 @@ from tdl.accuracy.cases import (
     reach,
 )
 from tdl.accuracy.scales import Accuracy
-from tdl.arrays import Floats, Ints
-from tdl.errors import QueryError
+from tdl.arrays import Bools, Floats, Ints
 from tdl.events import formulas
-from tdl.events.binding import LinearForm
 from tdl.events.boxes import Boxes
-from tdl.events.conditioning import LEAST_MASS, Conditioned
-from tdl.events.expansion import as_boxes, expand
+from tdl.events.conditioning import LEAST_MASS
 from tdl.events.formulas import Formula
+from tdl.events.polynomials import Form, Polynomial, limits
 from tdl.language.queries import Linear, Query
-from tdl.model import qmc
 from tdl.model.categorical import Categorical
-from tdl.model.clauses import Choices
+from tdl.model.clauses import Choices, Ranges
+from tdl.query import draws
 from tdl.query.forbidden import is_forbidden, possible_boxes
 from tdl.query.influence import KnownTotals
 from tdl.query.shortcut import Shortcut
+from tdl.query.subsets import Subsets
 from tdl.query.view import View
 
 NO_ROWS = "the condition is an exact value of a real column, which no rows have"
@@ -50,16 +49,19 @@ class Interval(NamedTuple):
 
 
 class _Shape(NamedTuple):
-    """An event's `Cases.reach`, whether it compares columns, and the mass of its pooled labels."""
+    """Some events' `Cases.reach`, whether they compare columns, and their pooled labels' mass."""
 
     reach: Floats
     oblique: bool
-    unnamed: float
+    unnamed: Floats
 
 
 @dataclass(frozen=True, eq=False)
 class Judge:
-    """Gives intervals for a `view` whose mixture stands for a `share` of the `population`."""
+    """Gives intervals for a `view` whose mixture stands for a `share` of the `population`.
+
+    For a batch, they have shape (3, answers): `low`, `high` and `se`.
+    """
 
     view: View
     accuracy: Accuracy
@@ -68,179 +70,245 @@ class Judge:
     _moments: dict[int, tuple[float, float]] = field(default_factory=dict)
 
     def plain(self, found: Shortcut) -> Floats:
-        """Shape (3, queries): `low`, `high` and `se` of those that the shortcut answered.
+        """Of the queries that the shortcut answered.
 
         They are NaN for an event that may be certain, which only its formula can tell.
         """
-        count, owner, own = len(found.values), found.owner // 2, self._shape(self.view.condition)
+        count, owner, own = len(found.values), found.owner // 2, self._own_shape
         reaches = np.minimum(reach(self.view.mixture, found.boxes, owner, count), own.reach)
         unnamed = self._unnamed(found.boxes, owner, count) + own.unnamed
         mass = self.share * self.view.mass()
         share = np.nan_to_num(np.where(found.counts, mass * found.joint, found.values))
         base = np.where(found.counts, 1, mass * np.nan_to_num(found.given, nan=1))
-        ends = self._shares(Cases(share, base, reaches), False, unnamed)
+        ends = self._shares(share, base, _Shape(reaches, False, unnamed))
         if not share.all():
             empty = np.flatnonzero((found.owner % 2 == 0) & (share[owner] == 0))
-            some = possible_boxes(self.view.mixture.components, found.boxes.take(empty))
-            ends[:, (share == 0) & ~np.isin(np.arange(count), owner[empty[some]])] = 0
+            ends[
+                :, (share == 0) & ~self._possible(found.boxes.take(empty), owner[empty], count)
+            ] = 0
         ends[:, share > _ALMOST_ALL] = np.nan
         return np.asarray(ends * np.where(found.counts, self.population, 1))
 
     def parsed(self, query: Query, value: float, error: float) -> Interval:
         """For any query, given the model's answer and the error of its integration."""
-        binder = self.view.binder
+        binder, view = self.view.binder, self.view
         condition = binder.event(query.condition) if query.condition else formulas.ALWAYS
-        if query.kind == "sum":
-            view = replace(self.view, condition=formulas.every(self.view.condition, condition))
-        elif (view := self.view.given(condition)).mixture is not self.view.mixture:
+        if query.kind != "sum" and (view := view.given(condition)).mixture is not self.view.mixture:
             return Interval(reason=NO_ROWS)
-        if not isinstance(query.subject, Linear):
-            event = binder.event(query.subject)
-            if query.kind == "count":
-                found = self._count(formulas.every(view.condition, event), value)
-            else:
-                found = self._probability(view, event, value)
-        else:
-            form = binder.form(query.subject)
-            present = form.present(view.mixture.columns)
-            view = replace(view, condition=formulas.every(view.condition, present))
-            if self._shape(view.condition).unnamed:
+        if isinstance(query.subject, Linear):
+            form = binder.polynomial(query.subject)
+            subsets = view.subsets.within(condition if query.kind == "sum" else formulas.ALWAYS)
+            subsets = subsets.within(form.present(view.mixture.columns))
+            if self._shape(subsets).unnamed[0]:
                 return Interval(reason=UNNAMED)
-            if query.level is not None:
-                found = self._quantile(view, form, query.level, value)
-            else:
-                found = (self._sum if query.kind == "sum" else self._mean)(view, form, value)
+            found, levels = np.array([[value], [error]]), np.array([query.level], float)
+            ends = self.statistics(query.kind, subsets, form, found, levels)[:, 0]
+        else:
+            ends = self._event(query, view, value, error)
         if self.accuracy.known:
-            found = found._replace(se=found.se * self._totals.left(query, self.view.condition))
-        if found.low == found.high == value:
-            return found
-        least = 0.0 if query.kind in ("P", "count") else -math.inf
-        most = {"P": 1.0, "count": self.population}.get(query.kind, math.inf)
-        low, high = min(found.low, value - error), max(found.high, value + error)
-        return found._replace(low=max(low, least), high=min(high, most))
+            ends[2] *= self._totals.left(query, self.view.condition)
+        return Interval(*ends.tolist())
+
+    def statistics(
+        self, kind: str, subsets: Subsets, form: Form, found: Floats, levels: Floats
+    ) -> Floats:
+        """Of each subset's sum, mean or quantile, `found` with its error. NaN for pooled labels."""
+        shape = self._shape(subsets)
+        if kind == "quantile":
+            ends = self._quantiles(subsets, shape, form, found[0], levels)
+        else:
+            ends = (self._sums if kind == "sum" else self._means)(subsets, shape, form, found[0])
+        return np.where(shape.unnamed > 0, np.nan, widened(ends, found))
+
+    def counts(self, subsets: Subsets) -> Floats:
+        """Of the rows in each subset."""
+        found = self.share * subsets.masses
+        ends = widened(self._sizes(subsets, self._shape(subsets)), found)
+        return np.asarray(self.population * np.clip(ends, 0, 1))
+
+    def shares(self, parts: Subsets, wholes: Subsets) -> Floats:
+        """Of each part's share of its whole."""
+        bases = np.maximum(wholes.masses[0], LEAST_MASS)
+        found = np.minimum(parts.masses / bases, 1)
+        return widened(self._shares(found[0], self.share * bases, self._shape(parts)), found)
+
+    def deviations(self, subsets: Subsets, form: Form, found: Floats) -> Floats:
+        """Of each subset's standard deviation, which no check measures.
+
+        It is the mean's half-width times the root of the kurtosis, as long tails are fitted worst.
+        """
+        shape, kurtosis = self._shape(subsets), np.ones(len(subsets))
+        for draw in subsets.sample(form.positions, COLUMN_POINTS):
+            values = draw.each(form.evaluate)
+            scores = (values - draws.mean(values)[:, None]) / draws.deviation(values)[:, None]
+            kurtosis[draw.places] = np.fmax(draws.mean(scores**4), 1)
+        width, se = self._mean_errors(subsets, shape, form)
+        width, se = width * np.sqrt(kurtosis), se * np.sqrt(kurtosis - 1) / 2
+        ends = np.array([np.maximum(found[0] - width, 0), found[0] + width, se])
+        return np.where(shape.unnamed > 0, np.nan, widened(ends, found))
 
     @cached_property
     def _totals(self) -> KnownTotals:
         whole = View(self.view.mixture, tuple(range(len(self.view.mixture.columns))))
         return KnownTotals(whole, self.accuracy.known)
 
-    def _shares(self, cases: Cases, oblique: bool, unnamed: Floats | float) -> Floats:
-        """Shape (3, cases). The standard error is a binomial share's."""
-        centre, width = angle(cases.share), self.accuracy.angles(cases, oblique)
-        low, high = np.sin(np.clip([centre - width, centre + width], 0, np.pi) / 2) ** 2
+    @cached_property
+    def _own_shape(self) -> _Shape:
+        return self._shape(self.view.subsets)
+
+    def _shares(self, share: Floats, base: Floats, shape: _Shape) -> Floats:
+        """The standard error is a binomial share's."""
+        share = np.minimum(share, 1)
+        width = self.accuracy.angles(Cases(share, base, shape.reach), shape.oblique)
+        low, high = np.sin(np.clip(angle(share) + np.array([-width, width]), 0, np.pi) / 2) ** 2
         # No check can rule out a single stray row.
-        one = 1 / (self.accuracy.observations * cases.base)
+        one = 1 / (self.accuracy.observations * base)
         low, high = np.minimum(low, 1 - one), np.maximum(high, one)
-        low = np.clip(low - unnamed / cases.base, 0, cases.share)
-        high = np.clip(high + unnamed / cases.base, cases.share, 1)
-        variance = cases.share * (1 - cases.share) * one
-        return np.array([low, high, np.sqrt(np.maximum(variance, 0))])
+        low = np.clip(low - shape.unnamed / base, 0, share)
+        high = np.clip(high + shape.unnamed / base, share, 1)
+        return np.array([low, high, np.sqrt(np.maximum(share * (1 - share) * one, 0))])
 
-    def _one_share(self, event: Formula, given: Formula, share: float, base: float) -> Interval:
-        joint, components = formulas.every(given, event), self.view.mixture.components
-        if not share and is_forbidden(components, joint):
-            return Interval(0.0, 0.0, 0.0)
+    def _event(self, query: Query, view: View, value: float, error: float) -> Floats:
+        """Shape (3,), for a `P` or a `count`."""
+        assert not isinstance(query.subject, Linear)
+        event: Formula = view.binder.event(query.subject)
+        given, base, unit = view.condition, self.share * view.mass(), 1.0
+        if query.kind == "count":
+            event, given, base, unit = (
+                formulas.every(given, event),
+                formulas.ALWAYS,
+                1,
+                self.population,
+            )
+        joint, components = formulas.every(given, event), view.mixture.components
+        if not value and is_forbidden(components, joint):
+            return np.zeros(3)
         rest = formulas.every(given, formulas.complement(event))
-        if share > _ALMOST_ALL and is_forbidden(components, rest):
-            return Interval(1.0, 1.0, 0.0)
-        shape = self._shape(joint)
-        cases = Cases(np.array([min(share, 1.0)]), np.array([base]), shape.reach)
-        return Interval(*self._shares(cases, shape.oblique, shape.unnamed)[:, 0].tolist())
-
-    def _probability(self, view: View, event: Formula, value: float) -> Interval:
-        return self._one_share(event, view.condition, value, self.share * view.mass())
-
-    def _count(self, event: Formula, value: float) -> Interval:
-        low, high, se, _ = self._one_share(event, formulas.ALWAYS, value / self.population, 1.0)
-        return Interval(self.population * low, self.population * high, self.population * se)
-
-    def _mean(self, view: View, form: LinearForm, value: float) -> Interval:
-        """The half-widths of a sum's columns add up, which is safe however they are related."""
-        rows, shape, mass = _sample(view, form), self._shape(view.condition), view.mass()
-        positions, count = np.array(form.positions), len(form.positions)
-        centres, units = np.array([self._column_moments(p) for p in form.positions]).T
-        cells, size = rows[:, positions], np.full(count, self.share * mass)
-        means = cells.mean(axis=0)
-        cases = GroupCases(
-            Cases(size, np.ones(count), shape.reach.repeat(count, axis=0)),
-            positions,
-            cells.std(axis=0) / units,
-            np.abs(means - centres) / units,
+        if value / unit > _ALMOST_ALL and is_forbidden(components, rest):
+            return np.array([min(value, unit), unit, 0.0])
+        found, shape = (
+            np.array([[value], [error]]) / unit,
+            self._shape(Subsets(view.mixture, event=joint)),
         )
-        columns = [view.mixture.columns[position] for position in form.positions]
-        varies = np.array([column.low < column.high for column in columns])
-        widths = self.accuracy.deviations(cases) * units * varies
-        if shape.oblique:
-            # No check has such a group. Rows that cross its edge move its mean by their share.
-            low, high, *_ = self._one_share(view.condition, formulas.ALWAYS, size[0], 1.0)
-            widths += varies * (high - low) / size * (np.abs(means - centres) + units)
-        width = float(np.abs(form.coefficients) @ widths)
-        least, most = _limits(view, form)
-        se = form.evaluate(rows).std() / math.sqrt(self.accuracy.observations * size[0])
-        return Interval(max(value - width, least), min(value + width, most), float(se))
+        ends = widened(self._shares(found[0], np.array([base]), shape), found)
+        return np.asarray(unit * np.clip(ends[:, 0], 0, 1))
 
-    def _sum(self, view: View, form: LinearForm, value: float) -> Interval:
+    def _sizes(self, subsets: Subsets, shape: _Shape) -> Floats:
+        """Of each subset's share of the population."""
+        share, boxes = self.share * subsets.masses[0], subsets.boxes
+        ends = self._shares(share, np.ones(len(share)), shape)
+        if not share.all():
+            ends[:, (share == 0) & ~self._possible(boxes, boxes.owner, len(share))] = 0
+        if len(share) == 1 and share[0] > _ALMOST_ALL and not subsets.filters:
+            rest = formulas.complement(subsets.event)
+            if not subsets.groups.clauses and is_forbidden(subsets.mixture.components, rest):
+                ends[:, 0] = share[0], 1, 0
+        return ends
+
+    def _possible(self, boxes: Boxes, owner: Ints, count: int) -> Bools:
+        return np.isin(np.arange(count), owner[possible_boxes(self.view.mixture.components, boxes)])
+
+    def _means(self, subsets: Subsets, shape: _Shape, form: Form, values: Floats) -> Floats:
+        width, se = self._mean_errors(subsets, shape, form)
+        least, most = limits(form, subsets.mixture.columns)
+        return np.array([np.maximum(values - width, least), np.minimum(values + width, most), se])
+
+    def _mean_errors(self, subsets: Subsets, shape: _Shape, form: Form) -> tuple[Floats, Floats]:
+        """A mean's half-width and standard error.
+
+        The half-widths of a form's columns add up, which is safe however they are related.
+        """
+        size, total = np.maximum(self.share * subsets.masses[0], 1e-300), np.zeros(len(subsets))
+        groups, columns = Cases(size, np.ones(len(size)), shape.reach), subsets.mixture.columns
+        spread = subsets.deviations(form, COLUMN_POINTS)[0]
+        # Rows that cross a group's edge move its mean by their share.
+        low, high, _ = self._shares(size, groups.base, shape)
+        crossing = (high - low) / size
+        for position, slope in _slopes(subsets, form).items():
+            if not columns[position].numeric:
+                total += crossing * spread
+            elif columns[position].low < columns[position].high:
+                own, (centre, unit) = Polynomial.column(position), self._column_moments(position)
+                present = subsets if form.monomials else subsets.within(own.present(columns))
+                shift = np.nan_to_num(np.abs(present.means(own)[0] - centre) / unit)
+                alone = form.monomials == own.monomials
+                within = spread if alone else present.deviations(own, COLUMN_POINTS)[0]
+                cases = GroupCases(
+                    groups, np.full(len(size), position), np.nan_to_num(within) / unit, shift
+                )
+                # No check has a group that compares columns, so its edge is allowed for apart.
+                widths = self.accuracy.deviations(cases) + shape.oblique * crossing * (shift + 1)
+                total += slope * unit * widths
+        return total, spread / np.sqrt(self.accuracy.observations * size)
+
+    def _sums(self, subsets: Subsets, shape: _Shape, form: Form, values: Floats) -> Floats:
         """A count times a mean, whose errors are taken to be independent."""
-        whole = replace(view, condition=formulas.ALWAYS)
-        mass = float(whole.probabilities([view.condition])[0][0])
-        rows = self.population * self.share * mass
-        count = self._count(view.condition, rows)
-        if mass <= LEAST_MASS:
+        rows = self.population * self.share * subsets.masses[0]
+        fewest, most_rows, count_se = self.population * self._sizes(subsets, shape)
+        average = values / np.where(some := subsets.masses[0] > LEAST_MASS, rows, np.nan)
+        mean_low, mean_high, mean_se = self._means(subsets, shape, form, average)
+        under, over = np.sort([(fewest - rows) * average, (most_rows - rows) * average], axis=0)
+        low = values - np.hypot(under, most_rows * (average - mean_low))
+        high = values + np.hypot(over, most_rows * (mean_high - average))
+        ends = np.array([low, high, np.hypot(count_se * average, rows * mean_se)])
+        if not some.all():
             # The model has no such rows, so any that there are may be as large as any other.
-            whole = replace(view, condition=form.present(view.mixture.columns))
-            largest = count.high * float(np.abs(form.evaluate(_sample(whole, form))).max())
-            return Interval(-largest, largest, 0.0)
-        average = value / rows
-        mean = self._mean(view, form, average)
-        under, over = sorted(((count.low - rows) * average, (count.high - rows) * average))
-        low = value - math.hypot(under, count.high * (average - mean.low))
-        high = value + math.hypot(over, count.high * (mean.high - average))
-        least, most = _limits(view, form)
-        se = math.hypot(count.se * average, rows * mean.se)
-        return Interval(max(low, 0) if least >= 0 else low, min(high, 0) if most <= 0 else high, se)
+            (draw,) = Subsets(subsets.mixture).sample(form.positions, COLUMN_POINTS)
+            largest = np.fmax.reduce(np.abs(draw.each(form.evaluate)), axis=None, initial=0.0)
+            ends = np.where(some, ends, np.outer([-largest, largest, 0], most_rows))
+        least, most = limits(form, subsets.mixture.columns)
+        ends[:2] = np.clip(ends[:2], -math.inf if least < 0 else 0, math.inf if most > 0 else 0)
+        return ends
 
-    def _quantile(self, view: View, form: LinearForm, level: float, value: float) -> Interval:
+    def _quantiles(
+        self, subsets: Subsets, shape: _Shape, form: Form, values: Floats, levels: Floats
+    ) -> Floats:
         """The quantiles at the ends of the interval of the share under it (Woodruff, 1952)."""
-        if (limits := _limits(view, form))[0] == limits[1]:
-            return Interval(value, value, 0.0)
-        share = self._probability(view, view.binder.compare(form, "<=", value), level)
-        step = min(1.96 * share.se, 0.98 * level, 0.98 * (1 - level))
+        mixture, count = subsets.mixture, len(subsets)
+        least, most = limits(form, mixture.columns)
+        if least == most:
+            return np.array([values, values, 0 * values])
+        size = np.maximum(self.share * subsets.masses[0], 1e-300)
+        low, high, se = self._shares(levels, size, self._under(subsets, shape, form, values))
+        step = np.minimum(1.96 * se, 0.98 * np.minimum(levels, 1 - levels))
+        far = _FAR * np.minimum(
+            1 / (self.accuracy.observations * size), np.minimum(levels, 1 - levels)
+        )
+        wanted = np.clip([low, high, levels - step, levels + step], far, 1 - far)
+        low, high, under, over = (
+            subsets.quantiles(form, own)[0] for own in wanted.reshape(4, count)
+        )
+        return np.array(
+            [np.maximum(low, least), np.minimum(high, most), (over - under) * se / (2 * step)]
+        )
 
-        rows = self.accuracy.observations * self.share * view.mass()
-        far = _FAR * min(1 / rows, level, 1 - level)
-
-        def at(level: float) -> float:
-            try:
-                return view.statistic(form, min(max(level, far), 1 - far))[0]
-            except QueryError:
-                # Too far in a tail for a sample to reach: twice as far as its farthest row.
-                values = form.evaluate(_sample(view, form))
-                return float(2 * (values.max() if level > 0.5 else values.min()) - values.mean())
-
-        low, high = max(at(share.low), limits[0]), min(at(share.high), limits[1])
-        return Interval(low, high, (at(level + step) - at(level - step)) * share.se / (2 * step))
+    def _under(self, subsets: Subsets, shape: _Shape, form: Form, values: Floats) -> _Shape:
+        """The shape of the part of each subset where the form is at most its value."""
+        terms = [(m, c) for m, c in (form.monomials or {}).items() if m and c]
+        if form.monomials is None or sum(len(monomial) for monomial, _ in terms) != 1:
+            return shape._replace(oblique=True)
+        (((position,), slope),), every = terms, np.arange(len(values))
+        edges = np.nan_to_num((values - form.monomials.get((), 0.0)) / slope)
+        ends = np.sort([edges, np.full(len(edges), -math.inf * slope)], axis=0)
+        under = Boxes(
+            len(every), {position: Ranges.covering(subsets.mixture.columns[position], every, *ends)}
+        )
+        own = reach(subsets.mixture, under, every, len(every))
+        return shape._replace(reach=np.minimum(shape.reach, own))
 
     def _column_moments(self, position: int) -> tuple[float, float]:
         if position not in self._moments:
             self._moments[position] = column_moments(self.view.mixture, position)
         return self._moments[position]
 
-    def _shape(self, event: Formula) -> _Shape:
-        """Of an event that is no union of boxes, the terms that are."""
-        mixture = self.view.mixture
-        if oblique := (union := expand(event, mixture.columns)) is None:
-            boxed = formulas.every(*filter(formulas.is_boxed, formulas.terms(event)))
-            union = expand(boxed, mixture.columns)
-        boxes = as_boxes([union or []], mixture.columns)
-        owner = np.zeros(boxes.count, int)
-        reaches = reach(mixture, boxes, owner, 1)
-        if oblique and not formulas.is_boxed(event) and len(list(formulas.tests(event))) == 1:
-            return _Shape(reaches, True, 0.0)
-        if oblique:
+    def _shape(self, subsets: Subsets) -> _Shape:
+        boxes, tests = subsets.boxes, subsets.tests
+        reaches = reach(subsets.mixture, boxes, boxes.owner, len(subsets))
+        if boxes.clauses or tests[1:] or not all(test.plain for test in tests):
             # Several tests may each be wrong, so every column that they read counts.
-            read = formulas.positions(event)
-            reaches[0, read] = np.minimum(reaches[0, read], 0.5)
-        return _Shape(reaches, oblique, float(self._unnamed(boxes, owner, 1)[0]))
+            read = [position for test in tests for position in test.positions]
+            reaches[:, read] = np.minimum(reaches[:, read], 0.5)
+        return _Shape(reaches, bool(tests), self._unnamed(boxes, boxes.owner, len(subsets)))
 
     def _unnamed(self, boxes: Boxes, owner: Ints, count: int) -> Floats:
         """The most mass that each event's pooled labels may have: none is a common label."""
@@ -260,20 +328,28 @@ class Judge:
         return found
 
 
-def _sample(view: View, form: LinearForm) -> Floats:
-    """Evenly spread rows within the view's condition, with the form's columns."""
-    within = Conditioned(view.mixture, view.condition)
-    if within.rest != formulas.ALWAYS:
-        return np.concatenate(within.replicates(form.positions))
-    return within.rows(qmc.picks(COLUMN_POINTS, 4), qmc.uniforms(COLUMN_POINTS, 4), form.positions)
+def widened(ends: Floats, found: Floats) -> Floats:
+    """Intervals that also hold each of the (value, error) pairs `found`, with its error."""
+    low, high = np.minimum(ends[0], found[0] - found[1]), np.maximum(ends[1], found[0] + found[1])
+    return np.array([low, high, ends[2]])
 
 
-def _limits(view: View, form: LinearForm) -> tuple[float, float]:
-    """The least and the most that the columns' bounds let a form be."""
-    least = most = form.constant
-    for position, coefficient in zip(form.positions, form.coefficients, strict=True):
-        if coefficient:
-            column = view.mixture.columns[position]
-            low, high = sorted((coefficient * column.low, coefficient * column.high))
-            least, most = least + low, most + high
-    return least, most
+def _slopes(subsets: Subsets, form: Form) -> dict[int, Floats | float]:
+    """How fast the form changes with each column: a coefficient, or a root mean square secant."""
+    if form.monomials is not None and Polynomial(form.monomials).degree <= 1:
+        return {own[0]: abs(c) for own, c in form.monomials.items() if own and c}
+    slopes = np.zeros((len(form.positions), len(subsets)))
+    for draw in subsets.sample(form.positions, COLUMN_POINTS):
+        values, order = (
+            draw.each(form.evaluate),
+            np.random.default_rng(0).permutation(draw.kept.shape[1]),
+        )
+        for slope, position in zip(slopes, form.positions, strict=True):
+            mixed = draw.rows.copy()
+            mixed[:, :, position] = draw.rows[:, order, position]
+            rise = draw._replace(rows=mixed).each(form.evaluate) - values
+            run = (mixed - draw.rows)[:, :, position] + 0 * rise
+            slope[draw.places] = np.nan_to_num(
+                np.sqrt(draws.mean(rise**2) / draws.mean(run**2)), posinf=0
+            )
+    return dict(zip(form.positions, slopes, strict=True))

@@ -1,4 +1,4 @@
-"""A shortcut for the commonest queries: P or count of one-column clauses, however joined.
+"""A shortcut for the commonest queries: those of one-column clauses, however joined.
 
 The parser would take most of a large batch's time. Here one pattern cuts out every clause, and
 each distinct outline that is left is parsed once. Whatever does not match in full, or cannot be
@@ -6,20 +6,21 @@ bound or answered, is left to the parser, which is the only source of errors.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tdl.arrays import Bools, Floats, Ints
-from tdl.events.binding import FLIPPED, Binder, range_ends
+from tdl.events.binding import FLIPPED, Binder, LinearForm, range_ends
 from tdl.events.boxes import Boxes
 from tdl.events.conditioning import LEAST_MASS
 from tdl.language.quoting import BOOLEANS, RESERVED
 from tdl.model.clauses import Choices, Clauses, Ranges, intersected
 from tdl.model.level_sets import LevelSets
 from tdl.query.outlines import CLAUSE, Outline, outline
+from tdl.query.subsets import Subsets
 from tdl.query.view import View
 from tdl.schema.columns import Column
 
@@ -37,6 +38,9 @@ _CLAUSES = re.compile(
     rf"(?:({_NUMBER})|({_LABEL}|{_LIST}))(?(4)| ++and ++({_NUMBER}|{_QUOTED}))"
 )
 _labels = re.compile(_LABEL).findall
+_statistic = re.compile(
+    rf"(sum|mean|quantile)\( *+({_WORD}|`[^`\n]++`) *+(?:, *+({_NUMBER}) *+)?+([|)].*+)"
+).fullmatch
 
 
 class Shortcut(NamedTuple):
@@ -55,8 +59,65 @@ class Shortcut(NamedTuple):
     owner: Ints
 
 
+class Statistics(NamedTuple):
+    """The queries at `places`, which each ask one `kind` of statistic of a form in a subset."""
+
+    places: Ints
+    kind: str
+    form: LinearForm
+    levels: Floats
+    subsets: Subsets
+
+
+class _Read(NamedTuple):
+    """As in a `Shortcut`, and which queries were `known` in full and are `conditional` shares."""
+
+    boxes: Boxes
+    owner: Ints
+    known: Bools
+    counts: Bools
+    conditional: Bools
+
+
 def shortcut_answers(texts: Sequence[str], view: View, population: float) -> Shortcut | None:
-    """None if every query is left to the parser."""
+    """Each P and count. None if every query is left to the parser."""
+    read = _read(texts, view.binder)
+    if read is None or (masses := view.box_probabilities(read.boxes)) is None:
+        return None
+    sums: Floats = np.bincount(read.owner, masses, 2 * len(texts)).astype(float)
+    joint, given = sums.reshape(-1, 2).T
+    # A condition without mass may be one on an exact value, or else is an error.
+    given = np.where(read.conditional, np.where(given > LEAST_MASS, given, np.nan), 1)
+    values = np.minimum(joint / given, 1) * np.where(read.counts, population * view.mass(), 1)
+    values[~read.known] = np.nan
+    return Shortcut(values, joint, given, read.counts, read.boxes, read.owner)
+
+
+def shortcut_statistics(texts: Sequence[str], view: View) -> Iterator[Statistics]:
+    """Each sum, mean and quantile of one column, in batches. Its subset is read as a count."""
+    found = {place: match for place, text in enumerate(texts) if (match := _statistic(text))}
+    counts = [f"count({match[2]} is not missing {match[4]}" for match in found.values()]
+    if not found or view.subsets.tests or (read := _read(counts, view.binder)) is None:
+        return
+    order, places = np.argsort(read.owner, kind="stable"), np.array(list(found))
+    unions = read.boxes.take(order).owned(read.owner[order] // 2, len(found))
+    levels = np.array([match[3] or "nan" for match in found.values()], float)
+    asked, which = _numbered(match.group(1, 2) for match in found.values())
+    for (kind, name), own in zip(asked, _members(which, len(asked)), strict=True):
+        valid = (
+            (levels[own] > 0) & (levels[own] < 1) if kind == "quantile" else np.isnan(levels[own])
+        )
+        if len(own := own[read.known[own] & valid]):
+            column = view.mixture.columns[position := view.binder.position(name.strip("`"))]
+            if column.numeric and not (column.dated and kind == "sum"):
+                form = LinearForm(
+                    (position,), (1.0,), column.offset, column if column.dated else None
+                )
+                subsets = Subsets(view.mixture, unions.functions(own), view.condition)
+                yield Statistics(places[own], kind, form, levels[own], subsets)
+
+
+def _read(texts: Sequence[str], binder: Binder) -> _Read | None:
     usable = ["" if len(t) > _LONGEST or "\n" in t or CLAUSE in t else t for t in texts]
     pieces = _CLAUSES.split("\n".join(usable))
     stride = _CLAUSES.groups + 1
@@ -67,20 +128,14 @@ def shortcut_answers(texts: Sequence[str], view: View, population: float) -> Sho
     sizes = np.array([text.count(CLAUSE) for text in shapes])[shape]
     owner, box, clause, piece = _needs(outlines, shape, np.cumsum(sizes) - sizes)
     fields = np.array(pieces[:-1], object).reshape(-1, stride)[:, 1:]
-    clauses, bound = _clauses(fields, view.binder, box, clause, piece)
+    clauses, bound = _clauses(fields, binder, box, clause, piece)
     numbers, boxes = Boxes(len(owner), clauses).inhabited()
-    if (masses := view.box_probabilities(boxes)) is None:
-        return None
-    sums: Floats = np.bincount(owner[numbers], masses, 2 * len(texts)).astype(float)
-    joint, given = sums.reshape(-1, 2).T
-    known, counts, conditional = np.zeros((3, len(shapes)), bool)
+    flags = np.zeros((3, len(shapes)), bool)
     for number, found in outlines.items():
-        known[number], counts[number], conditional[number] = True, found.counts, found.conditional
-    # A condition without mass may be one on an exact value, or else is an error.
-    given = np.where(conditional[shape], np.where(given > LEAST_MASS, given, np.nan), 1)
-    values = np.minimum(joint / given, 1) * np.where(counts[shape], population * view.mass(), 1)
-    values[~known[shape]] = values[np.repeat(np.arange(len(texts)), sizes)[~bound]] = np.nan
-    return Shortcut(values, joint, given, counts[shape], boxes, owner[numbers])
+        flags[:, number] = True, found.counts, found.conditional
+    known, counts, conditional = flags[:, shape]
+    known[np.repeat(np.arange(len(texts)), sizes)[~bound]] = False
+    return _Read(boxes, owner[numbers], known, counts, conditional)
 
 
 def _numbered(items: Iterable[Any]) -> tuple[list[Any], Ints]:

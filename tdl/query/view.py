@@ -9,7 +9,7 @@ import numpy as np
 
 from tdl.arrays import Floats
 from tdl.errors import QueryError
-from tdl.events import conditioning, formulas, moments
+from tdl.events import conditioning, formulas
 from tdl.events.binding import Binder, LinearForm
 from tdl.events.boxes import Boxes
 from tdl.events.conditioning import Conditioned
@@ -17,10 +17,13 @@ from tdl.events.events import Events
 from tdl.events.expansion import as_boxes, expand
 from tdl.events.formulas import Formula, InRange
 from tdl.events.halfspaces import Halfspaces
+from tdl.events.polynomials import Polynomial
+from tdl.events.quantiles import invert
 from tdl.model import qmc, scoring
 from tdl.model.clauses import Ranges
 from tdl.model.mixture import Mixture
 from tdl.model.numeric import REACH
+from tdl.query.subsets import Subsets
 
 _FEW_BOXES = 64
 
@@ -36,6 +39,11 @@ class View:
     @cached_property
     def binder(self) -> Binder:
         return Binder(self.mixture.columns, self.shown)
+
+    @property
+    def subsets(self) -> Subsets:
+        """The rows in the condition, as a batch of one."""
+        return Subsets(self.mixture, event=self.condition)
 
     def given(self, formula: Formula) -> "View":
         """A top-level `x = value` where x has no mass conditions on that exact value."""
@@ -150,7 +158,7 @@ class View:
                 tests[row].append(InRange(position, high=float(high)))
         return self.probabilities([formulas.every(*own) for own in tests])[0]
 
-    def total(self, form: LinearForm, event: Formula) -> tuple[float, float]:
+    def total(self, form: LinearForm | Polynomial, event: Formula) -> tuple[float, float]:
         """E[form; the event holds and the form's columns are present], and the error."""
         event = formulas.every(event, form.present(self.mixture.columns))
         (mass,), (rough,) = self.probabilities([event])
@@ -160,34 +168,27 @@ class View:
         mean, error = within.statistic(form, None)
         return mass * mean, mass * error + rough * abs(mean)
 
-    def statistic(self, form: LinearForm, level: float | None) -> tuple[float, float]:
-        """The mean of a linear form, or its quantile at `level`, and the error."""
-        mixture = self.mixture
-        present = form.present(mixture.columns)
-        within = self._within
-        if present != formulas.ALWAYS:
-            within = Conditioned(mixture, formulas.every(self.condition, present))
-        pairs = [(p, c) for p, c in zip(form.positions, form.coefficients, strict=True) if c]
-        exact = within.rest == formulas.ALWAYS
-        if not pairs or (exact and level is None):
-            value, error = form.constant, 0.0
-            for position, coefficient in pairs:
-                means, bound = moments.partial_means(mixture.components, within.boxes, position)
-                value += coefficient * float(means.sum(axis=0) @ mixture.weights) / within.mass
-                error += abs(coefficient) * bound
-            return value, error + abs(value - form.constant) * within.error / within.mass
-        if level is not None and exact and len(pairs) == 1:
-            ((position, coefficient),) = pairs
-            rough = mixture.components.coarser({position, *within.boxes.clauses})
-            value, *other = (
-                abs(coefficient)
-                * moments.quantile(own, within.boxes, position, np.sign(coefficient), level)
-                for own in (mixture, *([replace(mixture, components=rough)] if rough else []))
+    def statistic(self, form: LinearForm | Polynomial, level: float | None) -> tuple[float, float]:
+        """The mean of a form, or its quantile at `level`, and the error."""
+        mixture, present = self.mixture, form.present(self.mixture.columns)
+        subsets = self.subsets.within(present)
+        if subsets.is_exact(form, quantile=level is not None):
+            if not (mass := subsets.masses[0, 0]) > conditioning.LEAST_MASS:
+                raise conditioning.empty_condition(mass)
+            found = (
+                subsets.means(form) if level is None else subsets.quantiles(form, np.array([level]))
             )
-            return value + form.constant, sum(abs(each - value) for each in other)
-        gaussian = mixture.components.gaussian(form.positions)
-        if level is not None and gaussian and self.condition == formulas.ALWAYS:
-            return _gaussian_quantile(mixture, form, level * within.mass), 0.0
+            return float(found[0, 0]), float(found[1, 0])
+        within = Conditioned(mixture, subsets.event)
+        if isinstance(form, LinearForm):
+            if not any(form.coefficients):
+                return form.constant, 0.0
+            if (
+                level
+                and self.condition == formulas.ALWAYS
+                and mixture.components.gaussian(form.positions)
+            ):
+                return _gaussian_quantile(mixture, form, level), 0.0
         samples = [form.evaluate(rows) for rows in within.replicates(form.positions)]
 
         def measure(sample: Floats) -> Floats:
@@ -204,13 +205,15 @@ class View:
         return value, max(error, math.ulp(value))
 
 
-def _gaussian_quantile(mixture: Mixture, form: LinearForm, mass: float) -> float:
+def _gaussian_quantile(mixture: Mixture, form: LinearForm, level: float) -> float:
     origin, direction = np.zeros(len(form.positions)), np.array([form.coefficients])
 
     def under(limits: Floats) -> Halfspaces:
         return Halfspaces(form.positions, origin, direction, limits, per=len(limits))
 
     means, deviations, _ = under(np.zeros(1)).moments(mixture.components)
-    low, high = (means - REACH * deviations).min(), (means + REACH * deviations).max()
-    value = moments.invert(lambda limits: under(limits).integrate(mixture)[0], mass, low, high)
-    return value + form.constant
+    ends = np.array([[(means - REACH * deviations).min()], [(means + REACH * deviations).max()]])
+    values = invert(
+        lambda x, _: under(x).integrate(mixture)[0], np.array([level]), ends[0], ends[1]
+    )
+    return float(values[0]) + form.constant
