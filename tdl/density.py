@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast, overload
@@ -30,6 +31,11 @@ from tdl.threads import blocks
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
+
+    from tdl.query.intervals import Judge
+    from tdl.sql.panels import Panels
+    from tdl.sql.results import Rows
+    from tdl.sql.statements import Statement
 
 _SAMPLE_CELLS = 2_000_000
 _UNMEASURED = "the model's errors were not measured: it has no rows, or is from an older release"
@@ -122,19 +128,38 @@ class Density:
         self, queries: str | Iterable[str], *, source: str = "<query>", lines: Sequence[int] = ()
     ) -> list[Answer]:
         """Each answer with its interval and its standard error, which `ask` does not pay for."""
-        from tdl.query.intervals import NO_ROWS, Judge
-
-        texts, about, judge, reason = _texts(queries), self.about, None, None
-        if about.accuracy and about.share:
-            judge = Judge(self.view, about.accuracy, about.population, about.share)
-        else:
-            reason = NO_ROWS if about.accuracy else _UNMEASURED
+        texts, (judge, reason) = _texts(queries), self._judge
         found = answer(self.view, self._population, texts, lines, source, judge)
         values, lows, highs = map(found.shown, (found.values, *found.intervals[:2]))
         errors, ses = found.errors.tolist(), found._replace(dated={}).shown(found.intervals[2])
         methods = ["numerical" if error else "exact" for error in errors]
         reasons = [found.reasons.get(place, reason) for place in range(len(texts))]
         return list(map(Answer, texts, values, methods, errors, lows, highs, ses, reasons))
+
+    def sql(self, text: str, interval: bool = False, *, source: str = "<sql>") -> "pd.DataFrame":
+        """The answer to one SELECT of aggregates, in which any table's name stands for the model.
+
+        `interval` adds NAME_low and NAME_high after each column that holds an aggregate.
+
+        Example:
+            >>> import tdl
+            >>> table = {"cut": ["fair"] * 20 + ["good"] * 80}
+            >>> density = tdl.solve(tdl.parse(""), data=table).density
+            >>> density.sql("SELECT cut, round(count(*), -1) AS n FROM t GROUP BY cut")
+                cut     n
+            0  fair  20.0
+            1  good  80.0
+        """
+        from tdl.sql.panels import only_statement
+
+        return self.select(only_statement(text, source), interval).frame()
+
+    def select(self, statement: "Statement", interval: bool = False) -> "Rows":
+        """`sql` without pandas, for a statement that `tdl.sql.statements` has cut out."""
+        judge, reason = self._judge if interval else (None, None)
+        if reason:
+            warnings.warn(f"there are no intervals: {reason}", TdlWarning, stacklevel=3)
+        return self._panels.answer(statement, interval, judge)
 
     def logpdf(self, rows: Any) -> Floats:
         """The log density of each row, shape (rows,). A missing cell is integrated out."""
@@ -257,6 +282,21 @@ class Density:
     @property
     def _population(self) -> float:
         return self.about.population * self.about.share
+
+    @cached_property
+    def _judge(self) -> tuple["Judge | None", str | None]:
+        """What gives the intervals, or else why there are none."""
+        from tdl.query.intervals import NO_ROWS, Judge
+
+        if not ((about := self.about).accuracy and about.share):
+            return None, NO_ROWS if about.accuracy else _UNMEASURED
+        return Judge(self.view, about.accuracy, about.population, about.share), None
+
+    @cached_property
+    def _panels(self) -> "Panels":
+        from tdl.sql.panels import Panels
+
+        return Panels(self.view, self._population, self.about.rows * self.about.share)
 
     def _encode(self, rows: Any) -> Floats:
         from tdl.table.encoding import encode

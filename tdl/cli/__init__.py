@@ -2,7 +2,7 @@
 
 import click
 
-from tdl.cli import models, plugins, specs
+from tdl.cli import ask, models, plugins, specs, sql
 from tdl.cli.faults import GuardedGroup
 from tdl.cli.progress import verbose_flag
 from tdl.version import __version__
@@ -15,7 +15,8 @@ from tdl.version import __version__
         specs.init,
         specs.check,
         specs.solve,
-        models.ask,
+        ask.ask,
+        sql.sql,
         models.score,
         models.sample,
         models.plot,

@@ -1,68 +1,17 @@
 """The commands that use a saved model."""
 
-import io
-import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
 import tdl
-from tdl.cli.answers import as_record, for_people, in_full
 from tdl.cli.outputs import check_outputs
 from tdl.cli.reading import PATH, table_file, table_options
 from tdl.cli.streams import json_flag, say, say_csv, say_json, tell
-from tdl.errors import InputError, QueryError
+from tdl.errors import InputError
 
 _model_argument = click.argument("model", type=PATH)
-
-
-@click.command()
-@_model_argument
-@click.argument("queries", nargs=-1, metavar="[QUERY]...")
-@click.option("--file", metavar="FILE", help="More queries, one a line; - is standard input.")
-@click.option("--interval", is_flag=True, help="Add the two ends of each 95% interval.")
-@json_flag
-def ask(
-    model: Path, queries: tuple[str, ...], file: str | None, interval: bool, as_json: bool
-) -> None:
-    """Answer queries, one a line, in order. A terminal also shows how wrong each may be.
-
-    \b
-      tdl ask m.tdlm 'P(price > 5000 | cut = "Ideal")' 'quantile(price, 0.99)'
-    """
-    if not queries and file is None:
-        raise QueryError("there is no query", hint="give one, such as 'P(x > 1)', or use --file")
-    density = tdl.load(model)
-    batches: list[tuple[Sequence[str], str, Sequence[int]]] = [(queries, "<query>", ())]
-    if file is not None and (numbered := _query_lines(file)):
-        numbers, texts = zip(*numbered, strict=True)
-        batches.append((texts, "<stdin>" if file == "-" else file, numbers))
-    if as_json or interval or sys.stdout.isatty():
-        answers = [a for q, s, n in batches for a in density.answers(q, source=s, lines=n)]
-        if as_json:
-            say_json(list(map(as_record, answers)))
-            return
-        in_columns = ("\t".join(map(in_full, (a.value, a.low, a.high))) for a in answers)
-        lines = list(map(for_people, answers) if sys.stdout.isatty() else in_columns)
-    else:
-        values = (density.ask(q, source=s, lines=n).tolist() for q, s, n in batches)
-        lines = [in_full(value) for batch in values for value in batch]
-    if lines:
-        say("\n".join(lines))
-
-
-def _query_lines(file: str) -> list[tuple[int, str]]:
-    from tdl.language.files import numbered_lines, read_lines
-
-    if file != "-":
-        return read_lines(file)
-    try:
-        text = sys.stdin.buffer.read().decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise QueryError("standard input is not UTF-8 text") from None
-    return numbered_lines(io.StringIO(text, newline=None).read())
 
 
 @click.command()

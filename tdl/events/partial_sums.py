@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from tdl.threads import in_parallel
 
 # The scores at which each column of an `Order` is sliced, unless it has this few values.
 _SLICES, _FEW_VALUES = np.linspace(-4.5, 4.5, 128), 256
+_WHOLE: WeakKeyDictionary[Components, dict[object, tuple[Floats, float]]] = WeakKeyDictionary()
 
 
 def partial_sums(
@@ -93,7 +95,7 @@ def _sorted_in_one_node(
     components: Components, boxes: Boxes, rule: Order, position: int, stride: int
 ) -> tuple[Floats, float]:
     """An order within one node is one term of it, found once for each distinct set of ranges."""
-    spans = map(Pieces(np.arange(boxes.count), boxes.clauses).ranges, rule.positions)
+    spans = list(map(Pieces(np.arange(boxes.count), boxes.clauses).ranges, rule.positions))
     keys = np.column_stack([part for own in spans for part in own])
     _, first, which = np.unique(keys, axis=0, return_index=True, return_inverse=True)
     places, distinct = range(len(rule.positions)), boxes.take(first).clauses
@@ -101,7 +103,12 @@ def _sorted_in_one_node(
     node = Components(tuple(components.factors[p] for p in rule.positions), rules=(own,))
     ranges = {place: distinct[p] for place, p in enumerate(rule.positions) if p in distinct}
     place = rule.positions.index(position)
-    means, error = _sorted_sums(node, Boxes(len(first), ranges), own, place, stride)
+    # A mean over the whole of the columns is asked for again and again, so it is remembered.
+    whole = len(first) == 1 and all(np.isinf([x.low, x.high]).all() for x in spans)
+    known = _WHOLE.setdefault(components, {}) if whole else {}
+    if (key := (position, stride, keys[first].tobytes())) not in known:
+        known[key] = _sorted_sums(node, Boxes(len(first), ranges), own, place, stride)
+    means, error = known[key]
     others = Boxes(boxes.count, {p: c for p, c in boxes.clauses.items() if p not in rule.positions})
     matrix = np.empty((boxes.count, len(components)))
     for run in others.runs(components):

@@ -13,8 +13,8 @@ from tdl.schema.columns import Column
 # Missing cells sort here when rows are counted, past the end of every range.
 MISSING = math.inf
 _LARGEST = float(np.finfo(float).max)
-# Up to this many levels, a clauses-by-levels matrix is quicker than the runs.
-_FEW_LEVELS = 64
+# Up to this many levels or clauses, a clauses-by-levels matrix is quicker than the runs.
+_FEW = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,7 +166,7 @@ class Choices:
         single = np.array_equal(sets.owner, np.arange(sets.count)) and not self.missing.any()
         if single and self.share is None and (sets.stop == sets.first + 1).all():
             return states[sets.first]
-        if levels <= _FEW_LEVELS:
+        if min(levels, sets.count) <= _FEW:
             return np.asarray(self.states[:, : len(states)].astype(float) @ states)
         masses = self.sets.sums(states[:levels])
         if self.share is not None:

@@ -56,6 +56,12 @@ class Subsets:
             self._narrowed[key] = replace(self, event=event, filters=filters)
         return self._narrowed[key]
 
+    def split(self, unions: Boxes) -> "Subsets":
+        """Subset i * len(unions) + j is the part of subset i that is in union j."""
+        finer = replace(self, groups=self.groups.crossed(unions))
+        vars(finer).update(_split=self._split)
+        return finer
+
     def take(self, places: Ints) -> "Subsets":
         """Those at these rising places, which keep their masses."""
         if len(places) == len(self):
