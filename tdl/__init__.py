@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from tdl.density import Density, load
     from tdl.language.spec import Spec
     from tdl.parsing import parse
-    from tdl.solving import Result, solve
+    from tdl.solving import Result, row_weights, solve
 
 __all__ = [
     "DataError",
@@ -39,6 +39,7 @@ __all__ = [
     "TdlWarning",
     "load",
     "parse",
+    "row_weights",
     "solve",
 ]
 
@@ -49,6 +50,7 @@ _HOMES = {
     "Spec": "tdl.language.spec",
     "parse": "tdl.parsing",
     "Result": "tdl.solving",
+    "row_weights": "tdl.solving",
     "solve": "tdl.solving",
 }
 

@@ -10,8 +10,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from tdl.arrays import Floats
 from tdl.convex.backend import Backend
 from tdl.density import Density
+from tdl.fitting import correcting
 from tdl.fitting.drawing import Counted, draw_checked
 from tdl.fitting.fit import Fit, fit
 from tdl.fitting.plan import make_plan, table_of
@@ -53,6 +55,11 @@ class Result:
         measuring = time.perf_counter() - began
         report["seconds"] |= {"report": measuring, "total": self.seconds + measuring}
         return report
+
+    @cached_property
+    def row_weights(self) -> Floats:
+        """A weight for each input row, in order, which meet the facts and add to the population."""
+        return correcting.row_weights(self.fit.plan, parse_backend(DEFAULT_BACKEND))
 
     def page(self) -> str:
         """The report as one self-contained HTML page, with plots and costlier baselines."""
@@ -97,11 +104,33 @@ def solve(
         if spec.tunes:
             with step("tuning"):
                 spec, tuning = tune(spec, table, solver, client)
-        plan = make_plan(spec, table)
+        plan = correcting.corrected_plan(make_plan(spec, table), solver)
         drawn, unasked, checks = draw_checked(plan, unasked_classes(plan))
     fitted = fit(plan, drawn, solver, checks)
     density = Density(fitted.mixture, fitted.about)
-    return Result(density, fitted, unasked, tuning, solver.name, time.perf_counter() - began)
+    result = Result(density, fitted, unasked, tuning, solver.name, time.perf_counter() - began)
+    if plan.correction and not (table.domain or table.scan):
+        # Found now, while the input is sure to be there.
+        _ = result.row_weights
+    return result
+
+
+def row_weights(
+    spec: Spec | str | PathLike[str], *, data: Any = None, weights: Any = None
+) -> Floats:
+    """`solve(...).row_weights`, without the time that fitting a density takes.
+
+    Example:
+        >>> import tdl
+        >>> spec = tdl.parse("population 100\\nknown P(sex = F) = 0.5")
+        >>> tdl.row_weights(spec, data={"sex": ["F", "M", "M"]}).round(3).tolist()
+        [50.0, 25.0, 25.0]
+    """
+    spec = (spec if isinstance(spec, Spec) else read_spec(spec)).candidates()[0][1]
+    if isinstance(data, str | PathLike):
+        spec, data = reading(spec, data), None
+    plan = make_plan(spec, table_of(spec, data, weights))
+    return correcting.row_weights(plan, parse_backend(DEFAULT_BACKEND))
 
 
 def reading(spec: Spec, path: str | PathLike[str]) -> Spec:

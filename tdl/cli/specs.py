@@ -1,5 +1,6 @@
 """The commands that write, check and solve a spec."""
 
+import io
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +65,7 @@ def check(spec: Path, data: Path | None, as_json: bool) -> None:
 @json_flag
 @verbose_flag
 @click.option("--report", type=PATH, metavar="FILE.html", help="Also write the report as a page.")
+@click.option("--weights", type=PATH, metavar="FILE", help="Also write each row's weight, as CSV.")
 @click.option("--scheduler", metavar="ADDRESS", help="A Dask cluster to count and tune on.")
 def solve(
     spec: Path,
@@ -72,6 +74,7 @@ def solve(
     output: Path | None,
     as_json: bool,
     report: Path | None,
+    weights: Path | None,
     scheduler: str | None,
 ) -> None:
     """Fit the density that a spec describes, save it, and report how wrong it is."""
@@ -83,12 +86,14 @@ def solve(
         with stray_output_diverted(), showing_progress():
             parsed = read_spec(spec)
             inputs = [spec, *solving.input_files(parsed), *filter(None, [data])]
-            check_outputs([output, *filter(None, [report])], inputs)
+            check_outputs([output, *filter(None, [report, weights])], inputs)
             chosen = solving.DEFAULT_BACKEND if backend is None else backend
             result = solving.solve(parsed, backend=chosen, data=data, scheduler=scheduler)
             summary = result.report
             if report:
                 result.save_page(report)
+            if weights:
+                write_atomically(weights, _weights_csv(result.row_weights))
     except InfeasibleError as error:
         if as_json:
             say_json(_infeasible(error))
@@ -99,7 +104,15 @@ def solve(
         say_json(summary)
     else:
         say(str(result))
-    tell(f"wrote {output}" + (f" and {report}" if report else ""))
+    tell(f"wrote {' and '.join(map(str, filter(None, [output, report, weights])))}")
+
+
+def _weights_csv(weights: Any) -> bytes:
+    from tdl.io.writing import write_csv
+    from tdl.schema.columns import Column
+
+    write_csv(text := io.BytesIO(), weights[:, None], [Column("weight")])
+    return text.getvalue()
 
 
 def _infeasible(error: InfeasibleError) -> dict[str, Any]:

@@ -10,10 +10,13 @@ from dataclasses import dataclass, replace
 from tdl.errors import InputError, placed
 from tdl.fitting.compiling import check_size
 from tdl.fitting.drawing import draw_functions
-from tdl.fitting.fact_bands import FactBands
 from tdl.fitting.fit import build, make_task
-from tdl.fitting.known import read_known
 from tdl.fitting.plan import Plan, make_plan, table_of
+from tdl.known.bands import FactBands
+from tdl.known.calibration import OnRows
+from tdl.known.facts import read_known
+from tdl.known.flattest.domain import junction_for
+from tdl.known.measures import OnComponents
 from tdl.language.diagnostics import ErrorList
 from tdl.language.spec import Spec
 from tdl.table.table import Table
@@ -65,21 +68,28 @@ def _read(spec: Spec, errors: ErrorList) -> tuple[Spec, Table]:
 
 
 def _with_sound_facts(spec: Spec, table: Table, errors: ErrorList) -> Spec:
-    facts, files = [], []
-    for fact in spec.facts:
-        with errors.caught(fact.span):
-            read_known(replace(spec, facts=(fact,), fact_files=()), table)
-            facts.append(fact)
+    facts, files, population = [], [], spec.population
     for file in spec.fact_files:
         with errors.caught(file.span):
-            read_known(replace(spec, facts=(), fact_files=(file,)), table)
+            _, total = read_known(replace(spec, facts=(), fact_files=(file,)), table)
             files.append(file)
+            population = population or total
+    for fact in spec.facts:
+        with errors.caught(fact.span):
+            read_known(replace(spec, facts=(fact,), fact_files=(), population=population), table)
+            facts.append(fact)
     return replace(spec, facts=tuple(facts), fact_files=tuple(files))
 
 
 def _count_weights(plan: Plan, functions: int) -> int | None:
     task = make_task(plan, constrained=bool(plan.fitted))
     if plan.family.moves:
+        if plan.table.domain:
+            junction = junction_for(plan.known, plan.table.columns)[0]
+            if plan.flattest:
+                return int(junction.parts[-1].stop)
+        else:
+            FactBands(plan.known, OnRows(plan.table.columns, plan.table.values, plan.table.shares))
         with placed(plan.model_span):
             plan.family.check(task)
         return None
@@ -87,5 +97,5 @@ def _count_weights(plan: Plan, functions: int) -> int | None:
     check_size(plan, functions, basis)
     if plan.known:
         # Building the bands refuses a fact whose condition the rows never meet.
-        FactBands(plan.known, basis)
+        FactBands(plan.known, OnComponents(basis))
     return len(basis.start)

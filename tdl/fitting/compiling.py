@@ -9,8 +9,9 @@ from tdl.convex.problem import Band, Likelihood, Loss, Problem, Quadratic
 from tdl.errors import PluginError, SpecError
 from tdl.events.functions import Functions
 from tdl.fitting.drawing import Drawn, stream
-from tdl.fitting.fact_bands import FactBands
 from tdl.fitting.plan import Plan
+from tdl.known.bands import FactBands
+from tdl.known.measures import OnComponents
 from tdl.plugin.contracts import Basis, Goal
 
 MOST_ENTRIES = 500_000_000
@@ -18,7 +19,7 @@ MOST_ENTRIES = 500_000_000
 
 def check_size(plan: Plan, functions: int, basis: Basis) -> None:
     """Refuse a problem whose matrices would not fit in memory. A fact's row is sparse."""
-    functions, components = functions + len(plan.known) // 8, len(basis.components)
+    functions, components = functions + len(plan.banded) // 8, len(basis.components)
     if (entries := functions * components) > MOST_ENTRIES:
         raise SpecError(
             f"{functions:,} functions on {components:,} components need about "
@@ -49,7 +50,7 @@ def compile_problem(
         Band(matrices[name], used[name].targets - epsilon, used[name].targets + epsilon)
         for name, epsilon in plan.constraints.items()
     ]
-    facts = FactBands(plan.known, basis) if plan.known else None
+    facts = FactBands(plan.banded, OnComponents(basis)) if plan.banded else None
     problem = Problem(
         start=basis.start,
         quadratic=_quadratic(plan, basis) if "norm" in plan.terms else None,

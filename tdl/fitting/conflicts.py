@@ -3,18 +3,20 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from tdl.convex.backend import Backend
-from tdl.convex.feasibility import Widening, least_widening
-from tdl.convex.problem import Band, Problem
+from tdl.convex.feasibility import Widening
+from tdl.convex.problem import Band
 from tdl.errors import InfeasibleError, Span
-from tdl.fitting.fact_bands import FactBands
 from tdl.fitting.plan import Plan
+from tdl.known.bands import FactBands
 
 _SHOWN = 12
 _MOST_TRIED = 16
+
+Least = Callable[[Sequence[Band]], Widening]
 
 
 class ConflictError(InfeasibleError):
@@ -31,15 +33,29 @@ class ConflictError(InfeasibleError):
         self.widening, self.lines = widening, tuple(lines)
 
 
+class Limit(NamedTuple):
+    """The line that caps the weights, and the least widening without it."""
+
+    span: Span
+    lifted: Least
+
+
 def explain(
-    plan: Plan, problem: Problem, facts: FactBands | None, backend: Backend, first: Widening
+    plan: Plan,
+    what: str,
+    within: Sequence[Band],
+    facts: FactBands | None,
+    least: Least,
+    first: Widening,
+    limit: Limit | None = None,
 ) -> ConflictError:
-    """The bands of `problem` are the plan's constraints, in order, and then the facts'."""
-    within = problem.bands[: len(plan.constraints)]
+    """`within` has the plan's constraints, in order. `what` says whose bands these are."""
     spans = {line.touchstone: line.span for line in plan.spec.constraints}
     lines = [*(spans[name] for name in plan.constraints), *(k.fact.span for k in plan.known)]
 
-    def attempt(amount: float, only: Sequence[int] | None = None) -> tuple[Widening, list[int]]:
+    def attempt(
+        amount: float, only: Sequence[int] | None = None, least: Least = least
+    ) -> tuple[Widening, list[int]]:
         """What is still needed once all are widened by `amount`, and the lines to blame."""
         bands = [replace(band, low=band.low - amount, high=band.high + amount) for band in within]
         owners = [[line] * len(band.low) for line, band in enumerate(within)]
@@ -51,7 +67,7 @@ def explain(
             bands = [
                 _only(band, np.isin(rows, only)) for band, rows in zip(bands, owners, strict=True)
             ]
-        found = least_widening(replace(problem, bands=tuple(bands)), backend)
+        found = least(bands)
         blamed = np.concatenate(owners)[np.concatenate(found.multipliers) != 0]
         return found, sorted(set(blamed.tolist()))
 
@@ -63,12 +79,14 @@ def explain(
         rest = [other for other in blamed if other != line]
         if rest and attempt(0.0, rest)[0].amount > 0:
             blamed = rest
-    named = sorted((lines[line] for line in blamed), key=lambda span: (span.source, span.line))
+    named = sorted({lines[line] for line in blamed}, key=lambda span: (span.source, span.line))
+    if limit and not attempt(0.0, blamed, limit.lifted)[0].amount > 0:
+        named.insert(0, limit.span)
     listed = [f"  {span.source}:{span.line}: {span.text.strip()[:200]}" for span in named[:_SHOWN]]
     if len(named) > _SHOWN:
         listed.append(f"  and {len(named) - _SHOWN} more")
-    what = "these lines together" if len(named) > 1 else "this line"
-    message = "\n".join([f"infeasible: no {plan.family.name} on this table meets {what}:", *listed])
+    which = "these lines together" if len(named) > 1 else "this line"
+    message = "\n".join([f"infeasible: no {what} {which}:", *listed])
     return ConflictError(message, _advice(plan, amount), amount, named)
 
 
@@ -116,5 +134,7 @@ def _advice(plan: Plan, amount: float) -> str:
     units = [f"{_rounded_up(amount * plan.population)} on a count"] if "count" in kinds else []
     if kinds & {"mean", "quantile"}:
         units.append("in standard deviations on a mean or quantile")
+    if "sum" in kinds:
+        units.append("in standard deviations times the population on a sum")
     detail = f" ({'; '.join(units)})" if units else ""
     return f"the smallest widening of every tolerance that works is {_rounded_up(amount)}{detail}"

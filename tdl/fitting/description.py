@@ -13,6 +13,7 @@ from tdl.fitting.drawing import stream
 from tdl.fitting.plan import Plan
 from tdl.format import storage
 from tdl.format.about import About, histograms
+from tdl.known.nudging.newton import as_if_nudged
 from tdl.model.mixture import Mixture
 from tdl.plugin.contracts import Basis
 
@@ -33,7 +34,9 @@ def describe(
     if comparison is None:
         return about
     observations = effective_size(plan, basis, weights) if plan.known else table.observations
-    observations = table.rows if observations == table.rows else float(f"{observations:.4g}")
+    observations = (
+        about.rows if np.isclose(observations, about.rows, 1e-9) else float(f"{observations:.4g}")
+    )
     return replace(
         about,
         holds_rows=basis.holds_rows
@@ -43,7 +46,12 @@ def describe(
 
 
 def effective_size(plan: Plan, basis: Basis, weights: Floats) -> float:
-    """Kish's size of the rows under the solver's `weights`."""
+    """Kish's size of the rows under their corrected weights, or else the solver's `weights`."""
+    if plan.correction:
+        table, weights = plan.correction.table, plan.correction.projection.weights
+        if not (table.frequencies or table.scan):
+            return 1 / float(weights @ weights)
+        return table.observations / float(weights @ (weights / table.shares))
     on_rows = basis.holds_rows and basis.spread is None and len(weights) == plan.table.rows
     if on_rows and not plan.table.frequencies:
         return 1 / float(weights @ weights)
@@ -57,6 +65,8 @@ def saved_size(plan: Plan, mixture: Mixture) -> int:
     Random letters stand for the accuracy, since its own compress no worse.
     """
     about, table = _least(plan), plan.table
+    if plan.known and not plan.banded:
+        mixture = as_if_nudged(mixture, plan.known)
     if not table.domain:
         rng, plain = np.random.default_rng(0), table.weights is None and not plan.known
         blank = Accuracy.blank(table.rows if plain else 0.9876, len(table.columns))
@@ -69,13 +79,13 @@ def saved_size(plan: Plan, mixture: Mixture) -> int:
             known=_known(plan),
         )
         about = replace(about, accuracy=accuracy, holds_rows=True)
-    return len(storage.to_bytes(mixture, about))
+    return len(storage.to_bytes(mixture, about)) + plan.reserved
 
 
 def _least(plan: Plan) -> About:
-    return About(plan.family.name, plan.table.rows * (not plan.table.domain), plan.population)
+    return About(plan.model_name, plan.as_read.rows * (not plan.table.domain), plan.population)
 
 
 def _known(plan: Plan) -> tuple[str, ...]:
-    exact = [known.fact.query.text for known in plan.known if not known.tolerance()]
+    exact = [known.fact.query.text for known in plan.known if known.tolerance() <= known.rounding]
     return tuple(exact[:_MOST_KNOWN])

@@ -4,19 +4,19 @@ Each step is logged by name, and so is each of these retries.
 
 When the constraints conflict:
     "retrying with sharper components", if the basis offers them; then, if the family `moves`,
-    "retrying with components moved for the constraints alone", if there is a `subject to`, and
-    "retrying with components moved to corrected rows", if there are `known` facts.
+    "retrying with components moved for the constraints alone".
 When more weights are active than the solver can hold:
     "retrying with fewer components", if the basis offers them.
-When the model as saved breaks a `subject to`:
+When the model as saved breaks a `subject to`, or a fact that compares columns:
     "retrying with corrected bands".
 When the file comes out over its size:
+    "retrying with bytes kept for the facts", if meeting `known` facts added many; or else
     "retrying without the lightest component".
 """
 
 import itertools
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -25,24 +25,24 @@ import numpy as np
 
 from tdl.accuracy.checks import Answered
 from tdl.accuracy.comparison import Comparison, compare
+from tdl.arrays import Floats
 from tdl.convex.backend import Backend
-from tdl.convex.feasibility import BandConflictError, Widening
-from tdl.convex.problem import Problem
+from tdl.convex.feasibility import BandConflictError, Widening, least_widening
+from tdl.convex.problem import Band, Problem
 from tdl.convex.solve import Solution, solve
 from tdl.convex.working_set import TooManyWeightsError
 from tdl.errors import PluginError, SolverError, placed
-from tdl.events.conditioning import Conditioned
-from tdl.events.formulas import ALWAYS
 from tdl.fitting.compiling import compile_problem
-from tdl.fitting.conflicts import explain
+from tdl.fitting.conflicts import ConflictError, Limit, explain
+from tdl.fitting.correcting import meeting_facts
 from tdl.fitting.description import describe, saved_size
-from tdl.fitting.drawing import Drawn, draw_all, stream
-from tdl.fitting.fact_bands import FactBands
-from tdl.fitting.guarantees import as_saved, corrected, finer
-from tdl.fitting.plan import Plan, make_plan
+from tdl.fitting.drawing import Drawn, stream
+from tdl.fitting.guarantees import as_saved, corrected, exactly, finer, with_corrected_facts
+from tdl.fitting.plan import Plan
 from tdl.fitting.terms import Abs, Squared
 from tdl.format import storage
 from tdl.format.about import About
+from tdl.known.bands import FactBands
 from tdl.model.mixture import Mixture
 from tdl.plugin.contracts import Basis, Goal, Task
 from tdl.progress import step
@@ -50,7 +50,7 @@ from tdl.progress import step
 # Components move as if a `subject to` were this share of its epsilon, with a loss this steep.
 _MARGIN, _STEEPNESS = 0.7, 30.0
 _MOST_WIDENINGS = 5
-_CORRECTED_ROWS = 20_000
+_FEW_BYTES = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,32 +89,53 @@ def fit(
     A conflict is explained only once every retry has failed, and on components that do not depend
     on the tolerances, so that the advised widening is sure to work.
     """
+    if plan.flattest:
+        return _flattest(plan, drawn)
     outcome = _solved(plan, drawn, place_components(plan, drawn), backend, checks)
     if isinstance(outcome, _Conflict) and plan.family.moves and plan.constraints:
         with step("retrying with components moved for the constraints alone"):
             outcome = _solved(plan, drawn, _closest(plan, drawn), backend, checks)
     if isinstance(outcome, Fit):
         return outcome
-    if plan.family.moves and plan.known:
-        with step("retrying with components moved to corrected rows"):
-            basis = _corrected(plan, drawn, backend)
-            if basis and isinstance(last := _solved(plan, drawn, basis, backend, checks), Fit):
-                return last
     with step("explaining the conflict"):
-        widening = _sufficient(plan, drawn, outcome, backend)
-        error = explain(plan, outcome.problem, outcome.facts, backend, widening)
+        error = _explained(plan, outcome, _sufficient(plan, drawn, outcome, backend), backend)
     raise error
+
+
+def _flattest(plan: Plan, drawn: Mapping[str, Drawn]) -> Fit:
+    assert plan.correction and plan.correction.flattest
+    mixture = plan.correction.flattest
+    found, basis = plan.correction.projection, Basis(mixture.components, mixture.weights)
+    gap = found.gap / max(found.divergence, 1.0)
+    solution = Solution(mixture.weights, found.divergence, gap, "optimal", 0)
+    about = describe(plan, basis, mixture.weights, mixture, None)
+    return Fit(plan, drawn, basis, solution, mixture, about, 0.0)
+
+
+def _explained(plan: Plan, conflict: _Conflict, first: Widening, backend: Backend) -> ConflictError:
+    problem = conflict.problem
+
+    def least(bands: Sequence[Band], cap: Floats | None = problem.cap) -> Widening:
+        return least_widening(replace(problem, bands=tuple(bands), cap=cap), backend)
+
+    span = plan.model_span if problem.cap is not None else None
+    limit = Limit(span, partial(least, cap=None)) if span else None
+    what, within = f"{plan.family.name} on this table meets", problem.bands[: len(plan.constraints)]
+    return explain(plan, what, within, conflict.facts, least, first, limit)
 
 
 def _sufficient(
     plan: Plan, drawn: Mapping[str, Drawn], conflict: _Conflict, backend: Backend
 ) -> Widening:
     """The least widening, and more where the saved model needs it, as estimated bands do."""
-    amount = conflict.widening.amount
+    amount, basis = conflict.widening.amount, conflict.basis
+    batches = (drawn[name].train.functions for name in plan.constraints)
+    if plan.banded or not 0 < amount < 1 or all(exactly(own, basis) for own in batches):
+        return conflict.widening
     with suppress(SolverError):
-        for _ in range(_MOST_WIDENINGS if not plan.known and 0 < amount < 1 else 0):
+        for _ in range(_MOST_WIDENINGS):
             wider = {name: own + 1.0001 * amount for name, own in plan.constraints.items()}
-            trial = _solved(replace(plan, constraints=wider), drawn, conflict.basis, backend)
+            trial = _solved(replace(plan, constraints=wider), drawn, basis, backend)
             if isinstance(trial, Fit):
                 break
             amount += 2 * trial.widening.amount
@@ -126,21 +147,6 @@ def _closest(plan: Plan, drawn: Mapping[str, Drawn]) -> Basis:
     losses = tuple((1.0, Squared(name)) for name in plan.constraints)
     alone = replace(plan, losses=losses, terms={}, constraints={})
     return place_components(alone, drawn, constrained=True)
-
-
-def _corrected(plan: Plan, drawn: Mapping[str, Drawn], backend: Backend) -> Basis | None:
-    """Components that have moved to suit rows drawn from the default fit to the facts, if any."""
-    spec = replace(plan.spec, model=None, touchstones={}, objective=(), constraints=())
-    default = make_plan(spec, plan.table)
-    outcome = _solved(default, {}, place_components(default, {}), backend)
-    if isinstance(outcome, _Conflict):
-        return None
-    reweighted = outcome.mixture
-    rows = Conditioned(reweighted, ALWAYS).sample(_CORRECTED_ROWS, stream(spec.seed, "corrected"))
-    table = replace(plan.table, values=rows, weights=None, total=len(rows), scan=None)
-    moved = replace(plan, table=table)
-    kept = {name: drawn[name] for name in plan.constraints}
-    return place_components(moved, draw_all(moved, {})[0] | kept)
 
 
 def _solved(
@@ -160,7 +166,10 @@ def _solved(
                     solution = solve(problem, backend)
                 while closer := finer(problem, basis, solution):
                     basis = closer
-                if not (better := corrected(plan, drawn, problem, basis, solution, attempt)):
+                better = corrected(plan, drawn, problem, basis, solution, attempt)
+                if facts and not better:
+                    better = with_corrected_facts(facts, problem, basis, solution, attempt)
+                if not better:
                     break
                 problem = better
         except BandConflictError as conflict:
@@ -177,12 +186,20 @@ def _solved(
             continue
         seconds, solution = time.perf_counter() - began, as_saved(problem, basis, solution)
         mixture, comparison = basis.mixture(solution.weights).compact(), None
+        if plan.known and not plan.banded:
+            mixture = meeting_facts(plan, mixture, fixed=basis.size is not None)
         if checks:
             with step("checking the answers"):
                 comparison = compare(mixture, plan.table, checks, stream(plan.spec.seed, "compare"))
         about = describe(plan, basis, solution.weights, mixture, comparison)
-        if basis.size is None or len(storage.to_bytes(mixture, about)) <= basis.size:
+        over = len(storage.to_bytes(mixture, about)) - basis.size if basis.size else 0
+        if over <= 0:
             return Fit(plan, drawn, basis, solution, mixture, about, seconds, comparison)
+        if plan.known and not plan.banded and over > _FEW_BYTES:
+            with step("retrying with bytes kept for the facts"):
+                plan = replace(plan, reserved=plan.reserved + 3 * over // 2)
+                basis = place_components(plan, drawn)
+            continue
         # New weights can compress a few bytes worse than the ones that the family measured.
         with step("retrying without the lightest component"):
             basis = basis.without(int(np.argmin(np.where(solution.weights, solution.weights, 2))))
@@ -197,9 +214,9 @@ def make_task(
         stream(plan.spec.seed, "model"),
         goals,
         plan.terms,
-        facts=bool(plan.known),
-        sharp=any(known.certain for known in plan.known),
-        constrained=constrained or bool(plan.known or plan.constraints),
+        facts=bool(plan.banded),
+        sharp=any(known.certain for known in plan.banded),
+        constrained=constrained or bool(plan.banded or plan.constraints),
         spare=spare,
         measure=partial(saved_size, plan),
     )

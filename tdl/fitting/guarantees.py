@@ -16,8 +16,12 @@ from tdl.convex.problem import Problem
 from tdl.convex.solve import Solution
 from tdl.convex.subproblem import PrimalDual
 from tdl.errors import SolverError
+from tdl.events.functions import Functions
 from tdl.fitting.drawing import Drawn
 from tdl.fitting.plan import Plan
+from tdl.known.bands import FactBands
+from tdl.known.measures import AsAsked
+from tdl.known.nudging.newton import ESTIMATED
 from tdl.plugin.contracts import Basis
 from tdl.progress import log
 
@@ -77,7 +81,7 @@ def corrected(
         if (excess := float((np.abs(values - counted.targets) - allowed).max())) <= 0:
             continue
         log(f"as saved, {name} is off by {excess:.2g} more than {epsilon:g}")
-        if attempt == MOST_CORRECTIONS:
+        if attempt >= MOST_CORRECTIONS:
             raise SolverError(
                 f"the saved model breaks `subject to {name} within {epsilon:g}` by {excess:.2g}",
                 hint="widen it, or give the model more components",
@@ -87,6 +91,38 @@ def corrected(
         bands[place] = replace(bands[place], low=centres - reach, high=centres + reach)
     same = all(new is old for new, old in zip(bands, problem.bands, strict=True))
     return None if same else replace(problem, bands=tuple(bands))
+
+
+def with_corrected_facts(
+    facts: FactBands, problem: Problem, basis: Basis, solution: Solution, attempt: int
+) -> Problem | None:
+    """The same for facts that compare columns, whose bands are the problem's last."""
+    if not any(fact.compares for fact in facts.known):
+        return None
+    saved = AsAsked(basis.mixture(solution.weights).compact())
+    asked, owners = FactBands(facts.known, saved).at(0.0)
+    bands, worst = list(problem.bands), 0.0
+    for place, (band, own) in enumerate(zip(asked, owners, strict=True), len(bands) - len(asked)):
+        values = band.matrix @ saved.start
+        estimated = np.array([facts.known[i].compares for i in own])
+        worst = max(
+            worst, (np.abs(values - np.clip(values, band.low, band.high)) * estimated).max()
+        )
+        defect = (bands[place].matrix @ solution.weights - values) * estimated
+        bands[place] = replace(bands[place], low=band.low + defect, high=band.high + defect)
+    # The integration is itself uneven, so each further try is allowed a little more.
+    if worst <= ESTIMATED * 1.5**attempt:
+        return None
+    log(f"as saved, a fact that compares columns is off by {worst:.2g}")
+    if attempt >= MOST_CORRECTIONS:
+        message = f"the saved model breaks a fact that compares columns by {worst:.2g}"
+        raise SolverError(message, hint="give it a tolerance, with `within`")
+    return replace(problem, bands=tuple(bands))
+
+
+def exactly(functions: Functions, basis: Basis) -> bool:
+    """Whether the solver's bands on these functions are the saved model's, but for rounding."""
+    return not functions.integrate(basis.mixture(basis.start))[1].any()
 
 
 def _assessed(problem: Problem, weights: Floats) -> tuple[Iterate, float]:

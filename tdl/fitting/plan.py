@@ -1,27 +1,50 @@
 """A spec with every default filled in."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, cast
 
 from tdl.errors import Span, SpecError, placed
-from tdl.fitting.known import Known, read_known
 from tdl.fitting.terms import TERMS, Abs, Term
+from tdl.known.entropy import Projection
+from tdl.known.facts import Known, read_known
+from tdl.known.reading.files import listed_levels
 from tdl.language.catalog import Catalog
 from tdl.language.spec import Call, Spec
+from tdl.model.mixture import Mixture
 from tdl.plugin.contracts import Family, Touchstone
 from tdl.plugin.loading import registry
 from tdl.progress import step
-from tdl.schema.declared import TYPES
+from tdl.schema.declared import TYPES, Category
+from tdl.schema.labels import meaning
+from tdl.schema.names import matching_names
 from tdl.table.loading import load_table
 from tdl.table.scales import check_magnitudes
 from tdl.table.sources import SOURCES
 from tdl.table.table import Table
 
+_ON_POINTS = (
+    "this model is fitted to points of the domain, so it only approaches the flattest density; "
+    "a spec with no model, minimize or subject to line gives that exactly"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Correction:
+    """The table as it was read, and its weights that meet the facts; or the `flattest` density."""
+
+    table: Table
+    projection: Projection
+    flattest: Mixture | None = None
+
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`losses` pair a coefficient with a loss; `terms` are the objective's other coefficients."""
+    """`losses` pair a coefficient with a loss; `terms` are the objective's other coefficients.
+
+    After a `correction`, the rows of `table` meet the facts. Of a budget, `reserved` bytes are
+    kept for what meeting them adds to the model.
+    """
 
     spec: Spec
     table: Table
@@ -31,10 +54,32 @@ class Plan:
     terms: Mapping[str, float]
     constraints: Mapping[str, float]
     known: tuple[Known, ...]
+    notes: tuple[str, ...] = ()
+    correction: Correction | None = None
+    reserved: int = 0
+
+    @property
+    def as_read(self) -> Table:
+        """The table before any correction."""
+        return self.correction.table if self.correction else self.table
 
     @property
     def population(self) -> float:
-        return self.spec.population or self.table.total
+        return self.spec.population or self.as_read.total
+
+    @property
+    def flattest(self) -> bool:
+        """Whether the model is the flattest density that meets the facts, with no family."""
+        return _flattest(self.spec, self.table)
+
+    @property
+    def model_name(self) -> str:
+        return "max_entropy" if self.flattest else self.family.name
+
+    @property
+    def banded(self) -> tuple[Known, ...]:
+        """The facts that are bands of the convex problem. Any others are met after it is solved."""
+        return self.known if self.constraints or not self.family.moves else ()
 
     @property
     def fitted(self) -> set[str]:
@@ -60,8 +105,9 @@ class Plan:
 
 
 def family_of(spec: Spec) -> Family:
-    """Known totals reweight the rows by default, which needs components that sit on them."""
-    default = "sv_mixture" if spec.facts or spec.fact_files else "tailored_mixture"
+    """Beside known totals, `norm` and `divergence` ask for a kernel on each row."""
+    on_rows = any(line.call.name in ("norm", "divergence") for line in spec.objective)
+    default = "sv_mixture" if on_rows and (spec.facts or spec.fact_files) else "tailored_mixture"
     return cast(Family, registry().create("family", spec.model or Call(default)))
 
 
@@ -73,6 +119,8 @@ def table_of(spec: Spec, frame: Any = None, weights: Any = None, client: Any = N
             declared[name.text] = (
                 _create(TYPES, line.type) if line.type else declared.get(name.text)
             )
+    if spec.data is None and frame is None:
+        declared = _with_listed_levels(declared, spec)
     if spec.data is None and frame is None and not declared:
         hint = 'add a line such as: data "table.csv"'
         raise SpecError(f"{spec.source} has no `data` line and declares no columns", hint=hint)
@@ -93,14 +141,26 @@ def table_of(spec: Spec, frame: Any = None, weights: Any = None, client: Any = N
     return table
 
 
+def _with_listed_levels(declared: dict[str, Any], spec: Spec) -> dict[str, Any]:
+    """With no rows, a cross-tab's column that has no type is a category of the labels it lists."""
+    declared = dict(declared)
+    for name, levels in listed_levels(spec.fact_files).items():
+        name = next((list(declared)[n] for n in matching_names(name, list(declared))), name)
+        own = declared.get(name) or Category()
+        if isinstance(own, Category) and not own.levels:
+            declared[name] = replace(own, levels=tuple(map(meaning, levels)))
+    return declared
+
+
 def make_plan(spec: Spec, table: Table) -> Plan:
     """For a spec without `tune`."""
     family = family_of(spec)
     table = family.prepare(table)
-    known = read_known(spec, table)
-    faithful = bool(known or table.domain) and not spec.objective
+    known, population = read_known(spec, table)
+    spec, flattest = replace(spec, population=population), _flattest(spec, table)
+    faithful = bool(known or table.domain) and not spec.objective and (flattest or not family.moves)
     calls = dict(spec.touchstones)
-    if not calls and not spec.objective and not (faithful and family.normed):
+    if not calls and not spec.objective and not flattest and not (faithful and family.normed):
         calls = {name: Call(name) for name in family.default_touchstones(table)}
     touchstones = {name: registry().create("touchstone", call) for name, call in calls.items()}
     constraints: dict[str, float] = {}
@@ -127,7 +187,12 @@ def make_plan(spec: Spec, table: Table) -> Plan:
         defaults = [_create(TERMS, Call(own.loss, {"touchstone": n})) for n, own in free.items()]
         losses = [(loss.usual_coefficient(table), loss) for loss in defaults]
         terms = dict(family.default_terms(table, bool(losses)))
-    return Plan(spec, table, family, touchstones, tuple(losses), terms, constraints, known)
+    notes = (_ON_POINTS,) if table.domain and not flattest else ()
+    return Plan(spec, table, family, touchstones, tuple(losses), terms, constraints, known, notes)
+
+
+def _flattest(spec: Spec, table: Table) -> bool:
+    return table.domain and not (spec.model or spec.objective or spec.constraints)
 
 
 def _create(classes: tuple[type, ...], call: Call) -> Any:

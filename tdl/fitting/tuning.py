@@ -10,6 +10,7 @@ import numpy as np
 from tdl.arrays import Ints
 from tdl.convex.backend import Backend, is_thread_safe
 from tdl.errors import InfeasibleError, SolverError, SpecError, TdlError
+from tdl.fitting.correcting import corrected_plan
 from tdl.fitting.drawing import draw_all, stream
 from tdl.fitting.fit import fit
 from tdl.fitting.plan import make_plan
@@ -90,6 +91,7 @@ def _held_out(
     plan = make_plan(spec, table.take(np.setdiff1d(np.arange(len(table.values)), fold)))
     try:
         with minor_steps():
+            plan = corrected_plan(plan, backend)
             drawn = draw_all(plan, {})[0]
             mixture = fit(plan, drawn, backend).mixture
     except (InfeasibleError, SolverError) as error:

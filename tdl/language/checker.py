@@ -11,14 +11,14 @@ from tdl.language.catalog import Catalog
 from tdl.language.diagnostics import ErrorList, SpecErrors, brief
 from tdl.language.parser import parse_text
 from tdl.language.queries import Name, Query
-from tdl.language.spec import Call, ColumnLine, Fact, FactFile, Spec, Term, Tune, Within
+from tdl.language.spec import Call, Caps, ColumnLine, Fact, FactFile, Spec, Term, Tune, Within
 from tdl.language.spec_builder import SpecBuilder
 from tdl.language.statements import parse_statements
 from tdl.language.syntax import Argument, Form, Statement, Text, Written
 from tdl.language.tokens import cover
 from tdl.options import Option
 
-_ONCE = ("data", "model", "minimize", "population", "seed")
+_ONCE = ("data", "model", "minimize", "population", "seed", "weights")
 _COEFFICIENT = Option("a coefficient", float, least=0)
 _EPSILON = Option("an epsilon", float, least=0)
 _FACT_FILE = Option("the file of facts", Path)
@@ -65,18 +65,16 @@ def check_call(text: str, source: str, folder: Path, catalog: Catalog) -> Call:
 def check_fact(fact: Fact, has_population: bool) -> None:
     """Refuses a fact that no density could have, whether it is from a line or from a file."""
     kind = fact.query.kind
-    if kind == "sum":
-        raise SpecError("a sum cannot be known", fact.span, "state the mean, and the count")
-    if fact.date is not None and kind in ("P", "count"):
+    if fact.date is not None and kind in ("P", "count", "sum"):
         raise SpecError(f"{kind} is a number, not {brief(fact.date)}", fact.span)
     if kind == "P" and not 0 <= fact.value <= 1:
         hint = f"for {fact.value:g}%, write {fact.value / 100:g}" if 1 < fact.value <= 100 else None
         raise SpecError(f"a probability is from 0 to 1, not {fact.value:g}", fact.span, hint)
     if kind == "count" and fact.value < 0:
         raise SpecError("a count cannot be negative", fact.span)
-    if kind == "count" and not has_population:
+    if kind in ("count", "sum") and not has_population:
         raise SpecError(
-            "a known count needs the size of the population",
+            f"a known {kind} needs the size of the population",
             fact.span,
             "add a line such as: population 52000",
         )
@@ -91,6 +89,8 @@ class _SpecChecker(CallChecker):
         super().__init__(folder, errors)
         self.vocabulary = vocabulary
         self.keywords = {statement.keyword.text for statement in statements}
+        # A cross-tab may give the population, which is found when it is read.
+        self.has_files = any(isinstance(own, syntax.FactFileStatement) for own in statements)
         self.touchstone_names = dict.fromkeys(
             statement.name.text
             for statement in statements
@@ -157,6 +157,12 @@ class _SpecChecker(CallChecker):
                     self.fact_files.append(FactFile(call.options["path"], form.span, options))
             case syntax.FactFileStatement(source=path):
                 self.fact_files.append(FactFile(self.value(path, _FACT_FILE), path.span))
+            case syntax.CapsStatement(least=least, most=most):
+                span = cover(keyword.span, most.span)
+                if not 0 <= least.value <= 1 <= most.value:
+                    hint = "each is a multiple of a row's starting weight, as in: 0.3 and 3"
+                    self.refuse("the lower cap is from 0 to 1, and the upper 1 or more", span, hint)
+                self.singles["weights"] = Caps(float(least.value), float(most.value), span)
             case syntax.SettingStatement(value=value):
                 self.singles[keyword.text] = self.value(value, _SETTINGS[keyword.text])
 
@@ -195,7 +201,7 @@ class _SpecChecker(CallChecker):
         fact = Fact(query, number, epsilon, cover(query.span, (written or value).span), date)
         self.facts.append(fact)
         with self.errors.caught():
-            check_fact(fact, "population" in self.keywords)
+            check_fact(fact, "population" in self.keywords or self.has_files)
 
 
 def _subject(term: Form) -> Text | None:

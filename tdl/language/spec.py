@@ -92,6 +92,15 @@ class FactFile:
 
 
 @dataclass(frozen=True)
+class Caps:
+    """`weights between least and most`, which are multiples of each row's starting weight."""
+
+    least: float
+    most: float
+    span: Span
+
+
+@dataclass(frozen=True)
 class Spec:
     """Every statement of a spec. Paths are already resolved against the spec's folder."""
 
@@ -106,6 +115,7 @@ class Spec:
     fact_files: tuple[FactFile, ...] = ()
     population: float | None = None
     seed: int = 0
+    weights: Caps | None = None
 
     @property
     def tunes(self) -> tuple[Tune, ...]:

@@ -95,6 +95,11 @@ class SpecBuilder(QueryBuilder):
         form = self.call(name, opening, arguments, closing)
         return syntax.FactFileStatement(self.name(keyword), form)
 
+    def caps(
+        self, keyword: Lexeme, _between: str, least: Number, _and: str, most: Number
+    ) -> Statement:
+        return syntax.CapsStatement(self.name(keyword), least, most)
+
     def setting(self, keyword: Lexeme, value: Number) -> Statement:
         return syntax.SettingStatement(self.name(keyword), value)
 

@@ -130,6 +130,14 @@ class FactFileStatement(Statement):
 
 
 @dataclass(frozen=True)
+class CapsStatement(Statement):
+    """`weights between A and B`."""
+
+    least: Number
+    most: Number
+
+
+@dataclass(frozen=True)
 class SettingStatement(Statement):
     """`population N` or `seed N`."""
 

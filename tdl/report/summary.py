@@ -15,7 +15,7 @@ from tdl.plugin.loading import registry
 from tdl.printing import plain
 from tdl.report.accuracy import describe_accuracy
 from tdl.report.baselines import cheap_baselines, fair_sample
-from tdl.report.facts import describe_facts, effective_sample_size
+from tdl.report.facts import describe_facts, describe_weights, effective_sample_size, unmet_notes
 from tdl.report.model import describe_columns, describe_model
 from tdl.report.touchstones import Examiner
 
@@ -37,10 +37,10 @@ def unasked_classes(plan: Plan) -> dict[str, DrawnTouchstone]:
 
 def describe_plan(plan: Plan) -> dict[str, Any]:
     """What is known of a fit before it is solved."""
-    table = plan.table
+    table = plan.as_read
     return {
         "spec": plan.spec.source,
-        "family": plan.family.name,
+        "family": plan.model_name,
         "minimize": plan.objective,
         "subject_to": dict(plan.constraints),
         "rows": 0 if table.domain else table.rows,
@@ -48,7 +48,7 @@ def describe_plan(plan: Plan) -> dict[str, Any]:
         "weighted": table.weights is not None,
         "columns": describe_columns(table.columns),
         "left_out": dict(table.left_out),
-        "notes": list(table.notes),
+        "notes": [*table.notes, *plan.notes],
     }
 
 
@@ -64,6 +64,7 @@ def summarise(
         baselines = cheap_baselines(plan.table, model["bytes"], sample)
         accuracy = fit.comparison and describe_accuracy(fit, fit.comparison, sample)
     examiner = Examiner(fit, baselines, len(tuning.scores) if tuning else 1)
+    facts = describe_facts(fit)
     report = {
         "status": solution.status,
         "backend": backend,
@@ -74,20 +75,21 @@ def summarise(
         **model,
         "accuracy": accuracy,
         "settings": dict(fit.basis.settings),
-        "notes": [*plan.table.notes, *fit.basis.notes],
+        "notes": [*plan.table.notes, *plan.notes, *unmet_notes(facts), *fit.basis.notes],
         "tuning": tuning and _tuning(tuning),
         "touchstones": {name: examiner.touchstone(name) for name in plan.touchstones},
         "unasked": {name: examiner.unasked(counted) for name, counted in unasked.items()},
         "baselines": {baseline.name: baseline.detail for baseline in baselines},
-        "known": describe_facts(fit),
+        "known": facts,
         "effective_sample_size": effective_sample_size(fit) if plan.known else None,
+        "weights": describe_weights(fit),
     }
     return dict(plain(report))
 
 
 def _trusts_rows(plan: Plan) -> bool:
-    """Facts correct the rows, so that a model which matched them better would be worse."""
-    return not (plan.known or plan.table.domain)
+    """Against rows that the facts have not corrected, a model that did better would be worse."""
+    return not plan.table.domain and bool(plan.correction or not plan.known)
 
 
 def _tuning(tuning: Tuning) -> dict[str, Any]:

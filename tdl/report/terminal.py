@@ -149,6 +149,8 @@ def _facts(report: Report) -> list[str]:
     lines = _first(aligned(wording.fact_table(report["known"]), True, 60), 1 + _FACTS)
     if (size := report["effective_sample_size"]) is not None:
         lines.append(f"effective sample size {number(size)} of {counted(report['rows'], 'row')}")
+    if weights := report["weights"]:
+        lines += _wrapped([wording.weights_sentence(weights)])
     return lines
 
 

@@ -36,11 +36,12 @@ def typical(large: float | None, small: float | None, means: float | None) -> st
 def headline(report: Report) -> str:
     """How good the model is, or why that is not said."""
     if not (accuracy := report["accuracy"]):
-        cause = "was made to meet known facts" if report["known"] else "has no table"
+        cause = "was made to meet known facts" if report["rows"] else "has no table"
         return f"The model {cause}, so it is not judged by how well it matches rows."
     small = next((each for each in accuracy["counts"] if each["least_rows"] == 10), None)
     entries = accuracy["large_counts"], small, accuracy["means"]
-    return typical(*(entry and entry["model"]["median"] for entry in entries))
+    sentence = typical(*(entry and entry["model"]["median"] for entry in entries))
+    return sentence.replace("its table", "its reweighted rows") if report["weights"] else sentence
 
 
 def accuracy_table(accuracy: Report) -> list[list[str]]:
@@ -172,6 +173,14 @@ def fact_table(facts: list[Report]) -> list[list[str]]:
     return [["known", *keys], *rows]
 
 
+def weights_sentence(weights: Report) -> str:
+    shown = {key: number(value, 3) for key, value in weights.items()}
+    return (
+        "design effect {design_effect}; weights from {least} to {most}, "
+        "or {least_ratio} to {most_ratio} times the starting ones"
+    ).format(**shown)
+
+
 def column_details(column: Report) -> str:
     """Such as "2 levels: female, male; has missing cells"."""
     details = []
@@ -186,7 +195,7 @@ def column_details(column: Report) -> str:
 
 def rows_used(report: Report) -> str:
     if not report["rows"]:
-        return "no rows: a uniform sample of the declared columns"
+        return "no rows"
     text = counted(report["rows"], "weighted row" if report["weighted"] else "row")
     if report["rows_held"] < report["rows"]:
         text += f" (all counted; {report['rows_held']:,} held in memory)"

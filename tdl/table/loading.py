@@ -1,7 +1,7 @@
 """From a source and the declared columns to a table that is ready to fit."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -25,7 +25,7 @@ from tdl.schema.pooling import MOST_LEVELS
 from tdl.table.coding import code_batch
 from tdl.table.domain import domain_table
 from tdl.table.frequencies import are_frequencies
-from tdl.table.passes import Scan, each_part
+from tdl.table.passes import Scan, each_part, reread
 from tdl.table.profiling import Interest
 from tdl.table.settling import Request, settle_columns
 from tdl.table.sources import Gaussians, MarronWand, Source
@@ -64,7 +64,7 @@ def load_table(
     if weights is not None and frame is None:
         raise DataError("weights need rows in memory", hint='use table("...", weights=COLUMN)')
     weight: str | None = source.weights if isinstance(source, TableFile) else None
-    truth = None
+    truth, every = None, None
     if frame is not None:
         typed = notation_of(source, typed=True) if isinstance(source, TableFile) else Notation()
         if weights is not None or not (rows := open_lazy(frame, typed)):
@@ -79,6 +79,7 @@ def load_table(
         client = None
     elif isinstance(source, TableFile):
         rows = open_files(source, list(declared))
+        every = partial(open_files, source, list(declared), keep_blank=True)
         client = None if is_piped(Path(source.path)) else client
     elif source is None:
         return domain_table(declared, seed, spans)
@@ -91,7 +92,9 @@ def load_table(
     keep_totals = source.keep_totals if isinstance(source, TableFile) else truth is not None
     request = Request(chosen, declared, spans, weight, plain, keep_totals)
     read = [*chosen, *filter(None, [weight])]
-    table = settling(rows, read, partial(_read, request=request, seed=seed, client=client))
+    table = settling(
+        rows, read, partial(_read, request=request, seed=seed, client=client, every=every)
+    )
     if truth is None:
         return table
     kept = [find_name(column.name, rows.names) for column in table.columns]
@@ -137,7 +140,10 @@ def _chosen(
     return names
 
 
-def _read(rows: Rows, request: Request, seed: int, client: Any) -> Table:
+def _read(
+    rows: Rows, request: Request, seed: int, client: Any, every: Callable[[], Rows] | None
+) -> Table:
+    """`every` opens the input with all of its rows, if `rows` may lack some."""
     if not request.names:
         raise DataError(f"{rows.source} has no column to model")
     survey = _survey(rows, request, seed, client)
@@ -148,11 +154,13 @@ def _read(rows: Rows, request: Request, seed: int, client: Any) -> Table:
     if not request.keep_totals and (
         totals := find_totals(survey.suspects, survey.sums, sample, survey.held == survey.rows)
     ):
+        every = every or partial(replace, rows)
         rows = replace(
             rows.amended(dropped=by_source(totals)), notes=(*rows.notes, totals_note(totals))
         )
         del survey, sample
-        return _read(rows, request, seed, client)
+        table = _read(rows, request, seed, client, every)
+        return replace(table, reread=table.reread or partial(reread, rows, every, request.weight))
     survey.check_types_agree()
     weights = repeats = None
     if request.weight:
@@ -164,6 +172,7 @@ def _read(rows: Rows, request: Request, seed: int, client: Any) -> Table:
     scan = Scan(rows, survey.rows, columns, request.weight, client)
     if not request.keep_totals:
         notes += doubtful_total_notes(survey.suspects.labelled)
+    whole = survey.held == survey.rows and not (request.weight or survey.blank)
     return Table(
         columns,
         np.concatenate([code_batch(batch, columns) for batch in sample]),
@@ -175,6 +184,7 @@ def _read(rows: Rows, request: Request, seed: int, client: Any) -> Table:
         (*rows.notes_after(survey.blank, survey.short), *notes),
         frequencies=repeats is not None,
         squares=survey.squares,
+        reread=None if whole else partial(reread, rows, every, request.weight),
     )
 
 

@@ -1,12 +1,13 @@
 """Passes over every row of a large table, here or on a cluster."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
-from tdl.arrays import Floats
+from tdl.arrays import Bools, Floats, Ints
 from tdl.errors import DataError
 from tdl.io.batches import Batch, Part, Rows, weighted_batches
 from tdl.progress import announce
@@ -102,6 +103,30 @@ class Scan:
         if not found or found[0][0] != self.count:
             raise DataError(f"{self.rows.source} changed while it was being read")
         return found[1:]
+
+
+def reread(
+    rows: Rows,
+    every: Callable[[], Rows] | None,
+    weight: str | None,
+    columns: Sequence[Column],
+    positions: Collection[int],
+) -> tuple[Floats, Floats, Bools]:
+    """A `Table.reread`. `every` opens the input with all of its rows, if `rows` may lack some."""
+    rows.check_unchanged()
+    names = [columns[position].name for position in positions or [0]]
+    cells, weights, numbers = [], [], defaultdict[str, list[Ints]](list)
+    for batch in (b for part in rows.parts for b in weighted_batches(part, names, weight)):
+        cells.append(code_batch(batch, [columns[position] for position in positions]))
+        weights.append(np.ones(len(batch)) if batch.weights is None else batch.weights)
+        numbers[batch.source].append(batch.rows)
+    shares, counted = np.concatenate(weights), {k: np.concatenate(v) for k, v in numbers.items()}
+    # Columns that are never written take no memory.
+    values = np.zeros((len(shares), len(columns)), order="F")
+    values[:, list(positions)] = np.concatenate(cells)
+    batches = (b for part in (every() if every else rows).parts for b in part.batches(names[:1]))
+    used = [np.isin(batch.rows, counted.get(batch.source, ())) for batch in batches]
+    return values, shares / shares.sum(), np.concatenate(used)
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,20 @@
 """A table that is ready to fit: its columns, a bounded sample, and a way to count every row."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Protocol
 
 import numpy as np
 
-from tdl.arrays import Floats, Ints
+from tdl.arrays import Bools, Floats, Ints
 from tdl.schema.columns import Column
 from tdl.schema.pooling import MOST_LEVELS, keeping
 from tdl.table.pooling import named_within, recoded
+
+# From the columns and the positions that are needed: every row that counts, with those cells; the
+# rows' shares; and which of the input's rows they are.
+Reread = Callable[[Sequence[Column], Collection[int]], tuple[Floats, Floats, Bools]]
 
 
 class Counter(Protocol):
@@ -38,6 +42,7 @@ class Table:
     number, the summed weight and the summed squared weight of all the rows, and `scan` sums
     counters over them. With `frequencies`, a row's weight is the number of times that it occurs.
     With `domain` there were no rows, and `values` is a uniform sample of the declared columns.
+    `reread` is set if the rows of `values` may not be just those of the input.
     """
 
     columns: tuple[Column, ...]
@@ -52,6 +57,7 @@ class Table:
     domain: bool = False
     frequencies: bool = False
     squares: float | None = None
+    reread: Reread | None = None
 
     @property
     def observations(self) -> float:
@@ -98,6 +104,7 @@ class Table:
             rows=len(index),
             total=total,
             scan=None,
+            reread=None,
             frequencies=self.frequencies and not self.scan,
         )
 

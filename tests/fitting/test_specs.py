@@ -23,7 +23,7 @@ def solve(*lines, data=None):
         (["model sv_mixture", "touchstone t = orthants", "subject to t within 0.1"], "norm"),
         (["model hyperkernel"], "nll + 5e-06 * norm"),
         (["model kde"], "nothing"),
-        (["known P(x1 > 0) = 0.5"], "divergence"),
+        (["model sv_mixture", "known P(x1 > 0) = 0.5"], "divergence"),
     ],
 )
 def test_default_objectives(lines, objective):

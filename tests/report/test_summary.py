@@ -123,7 +123,7 @@ def test_each_fact_has_its_target_before_and_after(solved, people):
     assert known[0]["after"] == pytest.approx(
         result.density.ask("P(weight > 90 | weight is not missing)")
     )
-    assert not result.report["baselines"] and "effective sample size" in str(result)
+    assert "its reweighted rows" in str(result) and "effective sample size" in str(result)
 
 
 def test_the_effective_size_counts_rows_that_share_a_component(solved):

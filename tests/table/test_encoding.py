@@ -6,7 +6,6 @@ import polars as pl
 import pytest
 
 from tdl.errors import DataError
-from tdl.fitting.fact_files import read_facts
 from tdl.io.readers import delimited
 from tdl.io.table_file import TableFile
 from tdl.schema.columns import UNSEEN, Column
@@ -122,33 +121,3 @@ def test_formulas_stay_text_and_are_read_back(tmp_path):
     table = load_table(TableFile(path))
     assert table.columns == columns
     assert np.array_equal(table.values, values)
-
-
-def test_facts(tmp_path):
-    path = tmp_path / "totals.csv"
-    path.write_bytes(
-        b'\xef\xbb\xbfQuery; Value;Within\r\nP(sex = "F");0,5;\r\n\r\nquantile(x, 0.9);12;0,25\r\n'
-    )
-    assert read_facts(TableFile(path)) == [
-        (2, 'P(sex = "F")', 0.5, None),
-        (4, "quantile(x, 0.9)", 12, 0.25),
-    ]
-    path.write_text("query,value\nmean(x),3\n")
-    assert read_facts(TableFile(path)) == [(2, "mean(x)", 3, None)]
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        ("query,total\nmean(x),3\n", "no column 'value'"),
-        ("query,value\nmean(x),3\nmean(y),\n", "row 3, column 'value'"),
-        ("query,value,within\nmean(x),3,-1\n", "row 2, column 'within'"),
-        ("query,value\n", "no facts"),
-        ("query,value,tolerance\nmean(x),3,1\n", "has a column 'tolerance'"),
-        ("query;value\ncount(x > 1);12,400\n", r'thousands="," in known table\('),
-    ],
-)
-def test_bad_facts(tmp_path, content, message):
-    (path := tmp_path / "totals.csv").write_text(content)
-    with pytest.raises(DataError, match=message):
-        read_facts(TableFile(path))

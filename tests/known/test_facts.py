@@ -40,6 +40,7 @@ FACTS = {
     'count(region = "east" and sex = "Male")': 9000,
     'mean(income | sex = "Male")': 41000,
     "mean(age)": 48,
+    'sum(income | region = "west")': 7e8,
     "quantile(income, 0.9)": 70000,
     "quantile(age, 0.25)": 33,
 }
@@ -48,9 +49,9 @@ FACTS = {
 @pytest.mark.parametrize(
     ("model", "backend"),
     [
-        *(("", backend) for backend in ("native", "scs", "cvxpy", "ipopt")),
-        ("model tailored_mixture(components=60)", "native"),
-        ("model sv_mixture\ntouchstone t = boxes\nminimize norm + abs(t)", "native"),
+        ("", "native"),
+        *(("model sv_mixture", backend) for backend in ("native", "scs", "cvxpy", "ipopt")),
+        ("touchstone t = boxes\nminimize norm + abs(t)", "native"),
     ],
 )
 def test_every_kind_of_fact_holds_in_the_saved_model(survey, model, backend, tmp_path):
@@ -62,41 +63,37 @@ def test_every_kind_of_fact_holds_in_the_saved_model(survey, model, backend, tmp
     )
 
 
-def test_totals_on_categories_give_the_raked_table(survey):
-    spec = """
-        known P(sex = "Female") = 0.5
-        known P(region = "east") = 0.2
-        known P(region = "west") = 0.5
-    """
-    density = solve(spec, survey).density
-    table = pd.crosstab(survey["sex"], survey["region"]).astype(float)
-    for _ in range(100):
-        table = table.mul(0.5 / table.sum(axis=1), axis=0)
-        table *= [0.2, 0.3, 0.5] / table.sum()
-    cells = table.stack()
-    asked = density.ask(f'P(sex = "{sex}" and region = "{region}")' for sex, region in cells.index)
-    np.testing.assert_allclose(asked, cells, atol=1e-6)
-
-
-def test_a_tolerance_is_used_and_touchstones_do_not_pull_back(survey):
-    spec = 'touchstone t = marginals(order=1..2)\nknown P(sex = "Female") = 0.4 within 0.05'
-    result = solve(spec, survey)
-    assert result.density.ask('P(sex = "Female")') == pytest.approx(0.45, abs=1e-6)
-    assert result.fit.plan.objective == "divergence"
+def test_a_tolerance_is_used(survey):
+    spec = tdl.parse('known P(sex = "Female") = 0.4 within 0.05')
+    weights = tdl.row_weights(spec, data=survey)
+    assert weights[survey["sex"] == "Female"].sum() == pytest.approx(0.45 * 300)
 
 
 def test_a_fact_is_conditional_on_its_columns_being_present(survey):
-    density = solve("known P(income > 40000) = 0.6", survey).density
-    assert density.ask("P(income > 40000 | income is not missing)") == pytest.approx(0.6)
-    density = solve("known P(income is missing) = 0.3", survey).density
-    assert density.ask("P(income is missing)") == pytest.approx(0.3)
+    spec = """population 1000
+        column income
+        known P(income > 40000) = 0.6
+        known P(income is missing) = 0.3
+        known count(income < 20000) = 50
+    """
+    queries = ["P(income > 40000 | income is not missing)", "P(income is missing)"]
+    found = solve(spec, survey).density.ask([*queries, "count(income < 20000)"])
+    assert found == pytest.approx([0.6, 0.3, 50], rel=1e-5)
 
 
 def test_a_total_of_zero_leaves_the_neighbouring_rows_alone(survey):
-    density = solve("known P(age < 21) = 0", survey).density
-    adults = survey["age"][survey["age"] >= 21]
+    zeros = ["P(age < 21)", "P(age > 80 and sex = Male)", "P(income > 90000)"]
+    inside = "P(income between 30000 and 33000)"
+    result = solve("\n".join(f"known {query} = 0" for query in [*zeros, inside]), survey)
+    np.testing.assert_allclose(result.density.ask(zeros), 0, atol=1e-6)
+    assert result.density.ask(inside) < 0.001
+    assert any(inside in note for note in result.report["notes"])
+    rows = survey[result.row_weights > 0]
+    beside = ["age < 25", "age > 70", "income > 70000"]
     np.testing.assert_allclose(
-        density.ask(["P(age < 21)", "P(age < 25)"]), [0, (adults < 25).mean()], atol=1e-6
+        result.density.ask(f"P({event})" for event in beside),
+        [rows.eval(event).mean() for event in beside],
+        atol=0.03,
     )
 
 
@@ -108,7 +105,8 @@ def test_a_condition_is_not_emptied(survey):
 def test_facts_come_from_a_file_too(survey, tmp_path):
     (tmp_path / "totals.csv").write_text("query,value,within\nP(age < 40),0.5,\nmean(age),40,2\n")
     spec = tdl.parse('known "totals.csv"', folder=tmp_path)
-    answers = tdl.solve(spec, data=survey).density.ask(["P(age < 40)", "mean(age)"])
+    rows = survey.assign(young=survey["age"] < 40)[["young", "age"]].astype(float)
+    answers = np.average(rows, axis=0, weights=tdl.row_weights(spec, data=survey))
     np.testing.assert_allclose(answers, [0.5, 42], rtol=1e-6)
 
 
@@ -136,7 +134,8 @@ def test_totals_that_add_up_differently_are_named_with_the_least_widening(survey
     assert [span.line for span in error.lines] == [5, 6, 7]
     assert error.widening == pytest.approx(0.1 / 3, rel=1e-3)
     advised = re.search(r"([\d.]+) on a count", str(error))[1]
-    solve("\n".join(line + f" within {advised}" * ("count" in line) for line in lines), survey)
+    wider = "\n".join(line + f" within {advised}" * ("count" in line) for line in lines)
+    assert tdl.row_weights(tdl.parse(wider), data=survey).sum() == pytest.approx(100)
 
 
 def test_means_and_quantiles_widen_in_standard_deviations(survey):
@@ -189,11 +188,37 @@ def test_the_smallest_epsilon_that_works_is_given(backend):
     conflict(f"{spec} {least * 0.995}")
 
 
-def test_validation_leaves_enough_components_for_the_facts(survey):
-    spec = "model tailored_mixture\ncolumn region, age\ntouchstone t = boxes(count=200)\n"
-    facts = {"P(region = east)": 0.7, "P(age < 40 | region = west)": 0.6}
-    density = solve(spec + "".join(f"known {q} = {v}\n" for q, v in facts.items()), survey).density
-    np.testing.assert_allclose(density.ask(list(facts)), list(facts.values()), atol=1e-5)
+def test_a_fact_that_the_rows_meet_changes_nothing(survey):
+    queries = ["quantile(income, 0.05)", "mean(age | region = east)", "P(age < 30)"]
+    plain = solve("", survey).density
+    result = solve(f"known P(sex = Male) = {(survey['sex'] == 'Male').mean()}", survey)
+    np.testing.assert_allclose(result.row_weights, 1)
+    np.testing.assert_allclose(result.density.ask(queries), plain.ask(queries), rtol=0.01)
+    assert not result.report["holds_rows"]
+
+
+def test_more_facts_than_the_tree_can_tell_apart_are_met_without_rows():
+    rng = np.random.default_rng(0)
+    rows = {"age": rng.integers(20, 50, 3000), "sex": rng.choice(["F", "M"], 3000)}
+    shares = rng.dirichlet(np.full(60, 50))
+    queries = [f"P(age = {age} and sex = {sex})" for age in range(20, 50) for sex in "FM"]
+    result = solve("\n".join(map("known {} = {}".format, queries, shares)), rows)
+    saved = tdl.density.from_bytes(result.density.to_bytes())
+    np.testing.assert_allclose(saved.ask(queries), shares, atol=5e-7)
+    assert result.report["family"] == "tailored_mixture"
+
+
+@pytest.mark.parametrize("model", ["model tailored_mixture(size=1500)", "model sv_mixture"])
+def test_a_fact_that_compares_columns_holds_as_saved(survey, model):
+    query = "P(income > 800 * age | sex = Male and income > 0)"
+    facts = f"known {query} = 0.3\nknown P(region = east) = 0.5"
+    result = solve(
+        f"{model}\ntouchstone t = boxes(count=100)\n{facts}",
+        survey,
+    )
+    (answer,) = tdl.density.from_bytes(result.density.to_bytes()).answers(query)
+    assert answer.value == pytest.approx(0.3, abs=max(answer.error, 1e-4))
+    assert "size" not in model or len(result.density.to_bytes()) <= 1500
 
 
 def test_a_few_components_move_to_where_the_facts_are():
