@@ -198,6 +198,59 @@ class Density:
             rows = _rounded(within.sample(part.stop - part.start, rng), self.view)
             yield rows.T[list(self.view.shown)].T
 
+    def fill(
+        self, rows: Any, columns: str | Iterable[str] | None = None, interval: bool = False
+    ) -> "pd.DataFrame":
+        """The rows, with each gap's mean or likeliest label given the rest of its row.
+
+        The named `columns` are predicted for every row, which need not have them. `interval` adds
+        NAME_low and NAME_high for each number, and NAME_probability for each category.
+
+        Example:
+            >>> import tdl
+            >>> table = {"size": ["S", "L"] * 50, "price": [4, 9] * 50}
+            >>> density = tdl.solve(tdl.parse("model kde"), data=table).density
+            >>> density.fill({"size": ["S", None], "price": [4, 9]})["size"].tolist()
+            ['S', 'L']
+        """
+        from tdl.io.writing import decode
+        from tdl.predict import tables
+
+        predictor = tables.Predictor(self.view)
+        predicted = predictor.predicted(columns)
+        read, rows = predictor.read(predicted), tables.in_memory(rows)
+        values = self._encode(rows, read)
+        filled, frame = predictor.fill(values, predicted), tables.as_frame(rows, values, read)
+        frame = tables.filled_frame(frame, filled.values, self.columns, predicted)
+        if interval:
+            ends = decode(*tables.intervals(filled, self.columns)).set_axis(frame.index)
+            frame[ends.columns] = ends
+        return frame
+
+    def explain(self, rows: Any) -> "pd.DataFrame":
+        """Each row's `logpdf` and `percentile`, its least likely `column`, and the `expected` cell.
+
+        The percentile is among the model's own rows, and an odd row has a low one.
+
+        Example:
+            >>> import tdl
+            >>> table = {"size": ["S", "L"] * 50, "price": [4, 9] * 50}
+            >>> density = tdl.solve(tdl.parse("model kde"), data=table).density
+            >>> density.explain({"size": ["S"], "price": [400]})["column"].tolist()
+            ['price']
+        """
+        import pandas as pd
+
+        from tdl.io.writing import decode
+        from tdl.predict import tables
+
+        cells, columns, expected = tables.Predictor(self.view).explain(self._encode(rows))
+        frame = decode(cells, columns)
+        frame["expected"] = pd.Series(
+            tables.expected_cells(expected, self.columns, False), dtype=object
+        )
+        return frame.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else frame
+
     def marginal(self, columns: str | Iterable[str]) -> "Density":
         """The density of some of the columns, in the order given.
 
@@ -298,10 +351,10 @@ class Density:
 
         return Panels(self.view, self._population, self.about.rows * self.about.share)
 
-    def _encode(self, rows: Any) -> Floats:
+    def _encode(self, rows: Any, columns: Sequence[Column] = ()) -> Floats:
         from tdl.table.encoding import encode
 
-        values, notes = encode(rows, self.columns)
+        values, notes = encode(rows, columns or self.columns)
         for note in notes:
             warnings.warn(note, TdlWarning, stacklevel=3)
         return values

@@ -2,7 +2,7 @@
 
 import click
 
-from tdl.cli import ask, models, plugins, specs, sql
+from tdl.cli import ask, models, plugins, rows, specs, sql
 from tdl.cli.faults import GuardedGroup
 from tdl.cli.progress import verbose_flag
 from tdl.version import __version__
@@ -17,7 +17,8 @@ from tdl.version import __version__
         specs.solve,
         ask.ask,
         sql.sql,
-        models.score,
+        rows.score,
+        rows.fill,
         models.sample,
         models.plot,
         models.show,

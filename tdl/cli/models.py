@@ -16,24 +16,6 @@ _model_argument = click.argument("model", type=PATH)
 
 @click.command()
 @_model_argument
-@click.argument("table", type=PATH)
-@table_options
-def score(model: Path, table: Path, **options: Any) -> None:
-    """Print the log density of each row of a table, as CSV."""
-    from tdl.schema.columns import Column
-    from tdl.table.encoding import encode_file
-
-    density = tdl.load(model)
-    batches = encode_file(table_file(table, options), density.columns)
-    for batch, (values, notes) in enumerate(batches):
-        logs = density.logpdf_encoded(values) if len(values) else values[:, 0]
-        say_csv(logs[:, None], [Column("logpdf")], header=not batch)
-        for note in notes:
-            tell(f"note: {note}")
-
-
-@click.command()
-@_model_argument
 @click.option("-n", "--rows", type=click.IntRange(0), required=True, metavar="N", help="How many.")
 @click.option("--seed", type=click.IntRange(0), metavar="S", help="Makes the draw repeatable.")
 @click.option("--given", metavar="EVENT", help="Draw only rows in this event.")

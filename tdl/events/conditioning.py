@@ -15,10 +15,14 @@ from tdl.model.components import Components, Uniforms
 from tdl.model.mixture import Mixture
 from tdl.model.pieces import Pieces
 from tdl.model.rules import Lookup, Order, Sum
+from tdl.schema.columns import Column
 from tdl.threads import blocks, in_parallel
 
 LEAST_MASS = 1e-9
 LEAST_POINTS = 50
+# A mass under the first is lost to a float. Exact cells are taken out long before it, if there are
+# more than a few. A log density under the last is that of a value thousands of widths out.
+_UNDERFLOW, _FAINT, _FEW, _REMOTE = 1e-290, 1e-100, 10, -1e7
 # Pairs of a box and a component whose masses may be held at once.
 _MOST_PAIRS = 20_000_000
 # A condition with more mass than this filters the mixture's own sample, and draws none.
@@ -36,6 +40,51 @@ def empty_condition(mass: float) -> QueryError:
     )
 
 
+def require_mass(mass: float, mixture: Mixture, event: Formula) -> None:
+    """Refuse an event of almost no mass, unless that is only because it names many exact cells."""
+    if not mass > LEAST_MASS:
+        cells = [term for term in formulas.terms(event) if _cell(term, mixture.columns) is not None]
+        if not mass > max(LEAST_MASS * _mass(mixture, cells), _UNDERFLOW):
+            raise empty_condition(mass)
+
+
+def at_cells(mixture: Mixture, terms: Sequence[Formula]) -> Mixture:
+    """The mixture given the exact cells among the terms, where their mass might underflow.
+
+    The terms are still to be asked of it, since the cells of a rule are left to them.
+    """
+    cells = {term: _cell(term, mixture.columns) for term in terms} if len(terms) > _FEW else {}
+    exact = {term: cell for term, cell in cells.items() if cell is not None}
+    if exact and not _mass(mixture, list(exact)) > _FAINT:
+        for position, value in exact.values():
+            column = mixture.columns[position]
+            pooled = not column.numeric and value >= len(column.named_levels)
+            if not (mixture.components.rule(position) or pooled):
+                mixture, logs = mixture.at_value(position, value)
+                if logs == -np.inf:
+                    raise empty_condition(0.0)
+    return mixture
+
+
+def _cell(term: Formula, columns: Sequence[Column]) -> tuple[int, float] | None:
+    """The position and the value, if the term holds just one value or a gap."""
+    if isinstance(term, formulas.Gap) and columns[term.position].gaps:
+        return term.position, np.nan
+    if isinstance(term, formulas.InSet) and len(term.codes) == 1 and not term.negated:
+        return term.position, float(min(term.codes))
+    if isinstance(term, formulas.Near):
+        return term.position, term.value
+    if isinstance(term, formulas.InRange):
+        first, last = columns[term.position].values_within(np.array(term.low), np.array(term.high))
+        return (term.position, float(first)) if first == last else None
+    return None
+
+
+def _mass(mixture: Mixture, terms: Sequence[Formula]) -> float:
+    union = expand(formulas.every(*terms), mixture.columns)
+    return float(as_boxes([union or []], mixture.columns).integrate(mixture)[0][0])
+
+
 def at_value(mixture: Mixture, position: int, value: float) -> tuple[Mixture, Formula]:
     """A mixture and an event, which together say that a real column equals `value`.
 
@@ -49,10 +98,9 @@ def at_value(mixture: Mixture, position: int, value: float) -> tuple[Mixture, Fo
         spreads = [_spread(mixture, p) for p in rule.positions if p in components.homes]
         reach = _NARROW * min(filter(None, spreads), default=0.0)
         return mixture, formulas.Near(position, value - reach, value + reach, value)
-    given, height = mixture.at_value(position, value)
-    # The density times the column's spread is the mass of a neighbourhood, in any units.
-    if not (mass := height * _spread(mixture, position)) > LEAST_MASS:
-        raise empty_condition(mass)
+    given, logs = mixture.at_value(position, value)
+    if not logs > _REMOTE:
+        raise empty_condition(0.0)
     return given, exactly
 
 
@@ -128,8 +176,7 @@ class Conditioned:
             self.rest, union = event, [{}]
         self.boxes = as_boxes([union], mixture.columns)
         (self.mass,), (self.error,) = (x.tolist() for x in self.boxes.integrate(mixture))
-        if not self.mass > LEAST_MASS:
-            raise empty_condition(self.mass)
+        require_mass(self.mass, mixture, event)
 
     @cached_property
     def _latent(self) -> tuple[Pieces, Floats, float]:

@@ -1,5 +1,6 @@
 """A whole distribution: components and their weights."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import cast
@@ -7,13 +8,15 @@ from typing import cast
 import numpy as np
 
 from tdl.arrays import Floats
-from tdl.model import tree
+from tdl.model import cell_logs, tree
+from tdl.model.categorical import Categorical
 from tdl.model.clauses import Clauses
-from tdl.model.components import Components, no_factor
+from tdl.model.components import Components, Factor, no_factor
 from tdl.model.numeric import Numeric
 from tdl.model.quantizer import Quantizer
 from tdl.model.rules import Lookup, Rule, Sum
 from tdl.model.tree import Node
+from tdl.model.warp import Warp
 from tdl.schema.columns import Column
 from tdl.threads import in_parallel
 
@@ -109,15 +112,17 @@ class Mixture:
         return replace(self, components=Components(tuple(factors), nodes, tuple(rules)))
 
     def at_value(self, position: int, value: float) -> tuple["Mixture", float]:
-        """The mixture given a real column's exact value, and the density of that value.
+        """The mixture given one cell, which may be a gap, and that cell's log density.
 
-        The column is in no rule, or is an addend.
+        The column is in no rule, or is a real addend.
         """
         old = self.components
-        factor = old.numeric(position)
-        likelihood = factor.densities(np.array([value]))[0]
-        factors, nodes = list(old.factors), list[Node](old.nodes)
-        factors[position] = Numeric.constant(factor.column, value, len(factor))
+        with np.errstate(divide="ignore"):
+            logs = cell_logs.of_cells(old.factors[position], np.array([value]), True, True)[0]
+        if (top := float(logs.max())) == -np.inf:
+            return self, top
+        factors, nodes, likelihood = list(old.factors), list[Node](old.nodes), np.exp(logs - top)
+        factors[position] = _fixed(old.factors[position], value)
         rules = list(old.rules)
         if isinstance(rule := old.rule(position), Sum):
             warp = cast(Numeric, factors[rule.positions[0]]).warp
@@ -129,4 +134,21 @@ class Mixture:
             likelihood = link.expect(likelihood[None])[0]
         heights = self.weights * likelihood
         components = Components(tuple(factors), tuple(nodes), tuple(rules))
-        return Mixture(components, heights / (heights.sum() or 1.0)), float(heights.sum())
+        if not (total := float(heights.sum())) > 0:
+            return self, -np.inf
+        return Mixture(components, heights / total), top + math.log(total)
+
+
+def _fixed(factor: Factor, value: float) -> Factor:
+    """The factor with this one cell under every state."""
+    column, states = factor.column, len(factor)
+    if isinstance(factor, Categorical):
+        masses = 1.0 * (np.arange(column.state_count)[:, None] == column.states(np.array([value])))
+        return Categorical(column, masses, np.zeros(states, int))
+    if math.isnan(value):
+        return replace(factor, missing=np.ones(states), table=None)
+    if not column.step:
+        return Numeric.constant(column, value, states)
+    flat = Warp(np.array([0.0, 1.0]), np.rint(column.steps(np.full(2, value))))
+    zeros = np.zeros(states)
+    return Numeric(column, flat, zeros, np.ones(states), zeros if column.gaps else None)

@@ -56,6 +56,7 @@ class View:
                 if not column.step and term.low not in column.atoms:
                     mixture, term = conditioning.at_value(mixture, term.position, term.low)
             terms.append(term)
+        mixture = conditioning.at_cells(mixture, terms)
         return replace(self, mixture=mixture, condition=formulas.every(self.condition, *terms))
 
     def probabilities(self, events: Sequence[Formula]) -> tuple[Floats, Floats]:
@@ -173,8 +174,7 @@ class View:
         mixture, present = self.mixture, form.present(self.mixture.columns)
         subsets = self.subsets.within(present)
         if subsets.is_exact(form, quantile=level is not None):
-            if not (mass := subsets.masses[0, 0]) > conditioning.LEAST_MASS:
-                raise conditioning.empty_condition(mass)
+            conditioning.require_mass(subsets.masses[0, 0], mixture, subsets.event)
             found = (
                 subsets.means(form) if level is None else subsets.quantiles(form, np.array([level]))
             )

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -22,7 +23,7 @@ from tdl.schema.names import find_name
 from tdl.schema.notation import Notation
 from tdl.table.coding import code_batch, faults
 
-__all__ = ["decode", "encode", "encode_file", "write_csv"]
+__all__ = ["decode", "encode", "encode_file", "encode_whole_file", "write_csv"]
 
 Notes = tuple[str, ...]
 
@@ -65,13 +66,29 @@ def encode_file(
     yield held, (*rows.notes_after(blank, short), *_notes(found))
 
 
-def _coded(rows: Rows, columns: Sequence[Column]) -> Iterator[tuple[Floats, Batch, Rows]]:
+def encode_whole_file(
+    file: TableFile, columns: Sequence[Column]
+) -> Iterator[tuple[Floats, Batch | None, Notes]]:
+    """Each batch's values, beside all of its cells as they were read; and last the notes alone."""
+    rows = open_files(file, [column.name for column in columns], keep_blank=True)
+    found: Counter[tuple[str, str]] = Counter()
+    notes = rows.notes
+    for values, batch, understood in _coded(rows, columns, rows.names):
+        found, notes = found + _count_faults(values, columns), understood.notes
+        yield values, replace(batch, cells={name: batch.cells[name] for name in rows.names}), ()
+    yield np.empty((0, len(columns))), None, (*notes, *_notes(found))
+
+
+def _coded(
+    rows: Rows, columns: Sequence[Column], others: Sequence[str] = ()
+) -> Iterator[tuple[Floats, Batch, Rows]]:
     """Each batch's values, with the rows as they are understood by then."""
     names, done = [column.name for column in columns], 0
     for name in names:
         find_name(name, rows.names, rows.source)
+    read = list(dict.fromkeys([*names, *others]))
     while True:
-        batches = (batch for part in rows.parts for batch in part.batches(names))
+        batches = (batch for part in rows.parts for batch in part.batches(read))
         try:
             for batch in islice(batches, done, None):
                 yield code_batch(batch, columns), batch, rows
