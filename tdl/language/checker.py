@@ -65,6 +65,9 @@ def check_call(text: str, source: str, folder: Path, catalog: Catalog) -> Call:
 def check_fact(fact: Fact, has_population: bool) -> None:
     """Refuses a fact that no density could have, whether it is from a line or from a file."""
     kind = fact.query.kind
+    if kind == "tail_mean":
+        advice = "state the quantile, and the mean given that it is passed"
+        raise SpecError("a tail_mean cannot be known", fact.span, advice)
     if fact.date is not None and kind in ("P", "count", "sum"):
         raise SpecError(f"{kind} is a number, not {brief(fact.date)}", fact.span)
     if kind == "P" and not 0 <= fact.value <= 1:

@@ -121,7 +121,7 @@ class Query:
     A `count` has no condition, since `count(A | B)` is `count(A and B)`.
     """
 
-    kind: Literal["P", "count", "sum", "mean", "quantile"]
+    kind: Literal["P", "count", "sum", "mean", "quantile", "tail_mean"]
     subject: Event | Linear
     level: float | None
     condition: Event | None

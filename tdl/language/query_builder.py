@@ -166,7 +166,7 @@ class QueryBuilder(Transformer[Lexeme, Any]):
         if not 0 < level.value < 1:
             hint = f"for {level.text}%, write {level.value / 100:g}"
             raise Mistake(
-                "a quantile's level must be above 0 and below 1",
+                f"a {kind}'s level must be above 0 and below 1",
                 level.span,
                 hint if 1 < level.value < 100 else None,
             )

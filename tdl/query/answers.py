@@ -15,6 +15,7 @@ from tdl.events.formulas import Formula
 from tdl.events.polynomials import Polynomial
 from tdl.language.queries import Linear, Query
 from tdl.query.shortcut import Statistics, shortcut_answers, shortcut_statistics
+from tdl.query.tails import tail_mean
 from tdl.query.view import View
 from tdl.schema.columns import Column
 from tdl.threads import blocks
@@ -164,7 +165,10 @@ def _fill(answers: Floats, queries: Mapping[int, Query], view: View) -> None:
     events = {}
     for place, query in queries.items():
         with placed(query.span):
-            if isinstance(query.subject, Linear):
+            if isinstance(query.subject, Linear) and query.kind == "tail_mean":
+                assert query.level is not None
+                answers[:, place] = tail_mean(view, view.binder.form(query.subject), query.level)
+            elif isinstance(query.subject, Linear):
                 answers[:, place] = view.statistic(
                     view.binder.polynomial(query.subject), query.level
                 )

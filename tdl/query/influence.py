@@ -51,5 +51,7 @@ class KnownTotals:
             values = np.where(inside, values, 0)
             return np.asarray(values - values.mean())
         if query.level is not None:
-            values = 1.0 * (values <= np.quantile(values[inside], query.level))
+            past = values - np.quantile(values[inside], query.level)
+            beyond = np.maximum(past, 0) if query.level >= 0.5 else np.minimum(past, 0)
+            values = beyond if query.kind == "tail_mean" else 1.0 * (past <= 0)
         return np.where(inside, values - values[inside].mean(), 0)

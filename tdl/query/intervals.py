@@ -30,6 +30,7 @@ from tdl.query.forbidden import is_forbidden, possible_boxes
 from tdl.query.influence import KnownTotals
 from tdl.query.shortcut import Shortcut
 from tdl.query.subsets import Subsets
+from tdl.query.tails import tail_of
 from tdl.query.view import View
 
 NO_ROWS = "the condition is an exact value of a real column, which no rows have"
@@ -102,7 +103,10 @@ class Judge:
             if self._shape(subsets).unnamed[0]:
                 return Interval(reason=UNNAMED)
             found, levels = np.array([[value], [error]]), np.array([query.level], float)
-            ends = self.statistics(query.kind, subsets, form, found, levels)[:, 0]
+            if query.kind == "tail_mean":
+                ends = self._tail_mean(view, subsets, query, found)[:, 0]
+            else:
+                ends = self.statistics(query.kind, subsets, form, found, levels)[:, 0]
         else:
             ends = self._event(query, view, value, error)
         if self.accuracy.known:
@@ -281,6 +285,22 @@ class Judge:
         return np.array(
             [np.maximum(low, least), np.minimum(high, most), (over - under) * se / (2 * step)]
         )
+
+    def _tail_mean(self, view: View, subsets: Subsets, query: Query, found: Floats) -> Floats:
+        """The errors of the quantile and of the mean beyond it are taken to be independent."""
+        assert isinstance(query.subject, Linear) and query.level is not None
+        form, level, value = view.binder.form(query.subject), query.level, found[0]
+        edge, event = tail_of(view, form, level)
+        edges, tail = np.array([edge]), subsets.within(event)
+        ends = self._quantiles(subsets, self._shape(subsets), form, edges, np.array([level]))
+        width, se = np.nan_to_num(self._mean_errors(tail, self._shape(tail), form))
+        under, over = np.hypot(ends[:2] - edge, width)
+        share = min(level, 1 - level)
+        rows = self.accuracy.observations * self.share * subsets.masses[0] * share
+        se = np.sqrt(se**2 + (1 - share) * (value - edge) ** 2 / rows)
+        least, most = limits(form, subsets.mixture.columns)
+        ends = np.array([np.maximum(value - under, least), np.minimum(value + over, most), se])
+        return widened(ends, found)
 
     def _under(self, subsets: Subsets, shape: _Shape, form: Form, values: Floats) -> _Shape:
         """The shape of the part of each subset where the form is at most its value."""
