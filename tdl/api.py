@@ -48,6 +48,7 @@ from tdl.plugin.deviations import bernstein_margin
 from tdl.plugin.hooks import hookimpl
 from tdl.progress import announce, log, step
 from tdl.schema.columns import Column
+from tdl.sql.logs import Cells, read_log
 from tdl.table.scales import location_and_scale
 from tdl.table.spikes import spiking_steps
 from tdl.table.table import Table
@@ -70,6 +71,7 @@ __all__ = [
     "Boxes",
     "ByteSize",
     "Categorical",
+    "Cells",
     "Choices",
     "Clauses",
     "Codes",
@@ -131,6 +133,7 @@ __all__ = [
     "parse_event",
     "qmc_sample",
     "read_lines",
+    "read_log",
     "reduced_costs",
     "repair",
     "sample_rows",

@@ -8,8 +8,9 @@ from tdl_touchstones.halfspaces import HalfspaceClass
 from tdl_touchstones.marginals import Marginals
 from tdl_touchstones.orthants import Orthants
 from tdl_touchstones.slabs import Slabs
+from tdl_touchstones.workload import Workload
 
 
 @hookimpl
 def tdl_touchstones() -> list[type[Touchstone]]:
-    return [BoxClass, EventFile, GroupClass, HalfspaceClass, Marginals, Orthants, Slabs]
+    return [BoxClass, EventFile, GroupClass, HalfspaceClass, Marginals, Orthants, Slabs, Workload]

@@ -45,6 +45,19 @@ class Boxes(Functions):
     indicators = True
     cost = 1 / 20
 
+    @staticmethod
+    def joined(batches: Sequence["Boxes"]) -> "Boxes":
+        """The functions of several batches, end to end."""
+        parts: dict[int, list[Clauses]] = {}
+        owners, boxes, functions = [np.empty(0, int)], 0, 0
+        for batch in batches:
+            for position, own in batch.clauses.items():
+                parts.setdefault(position, []).append(own.take(slice(None), own.box + boxes))
+            owners.append(batch.owner + functions)
+            boxes, functions = boxes + batch.count, functions + len(batch)
+        clauses = {position: intersected(*own) for position, own in sorted(parts.items())}
+        return Boxes(boxes, clauses).owned(np.concatenate(owners), functions)
+
     def __len__(self) -> int:
         return self.count if self.starts is None else len(self.starts) - 1
 

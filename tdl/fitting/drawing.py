@@ -114,7 +114,7 @@ def draw(
             return Boxes(0, {})
         return _checked(touchstone, touchstone.draw(table, count, stream(seed, name, role)))
 
-    fresh = some(FRESH_COUNT, "fresh")
+    fresh = _checked(touchstone, touchstone.fresh(table, FRESH_COUNT, stream(seed, name, "fresh")))
     if touchstone.count == "all":
         return {"train": _checked(touchstone, touchstone.every(table)), "fresh": fresh}
     count, spare = family.counts(table) if touchstone.count is None else (touchstone.count, 0)

@@ -62,6 +62,16 @@ class Touchstone(ABC):
         """
         return None
 
+    def notes(self, table: Table) -> Sequence[str]:
+        """What the report and `tdl check` should say of the class on this table."""
+        return ()
+
+    def figures(
+        self, table: Table, functions: Functions, values: Floats, targets: Floats
+    ) -> Mapping[str, float]:
+        """Relative errors of its own for the report, from the model's and the table's means."""
+        return {}
+
     def positions(self, table: Table, *, numeric: bool = False) -> list[int]:
         """The columns chosen by `on`; less constant ones, and with `numeric` less categories."""
         chosen = range(len(table.columns)) if self.on is None else locate(table, self.on)
@@ -88,6 +98,10 @@ class DrawnTouchstone(Touchstone):
 
     def spare(self, table: Table, count: int, rng: np.random.Generator) -> Functions:
         """About `count` other functions, to which a family that `moves` fits its components."""
+        return self.draw(table, count, rng)
+
+    def fresh(self, table: Table, count: int, rng: np.random.Generator) -> Functions:
+        """About `count` functions that no fit sees, for the report."""
         return self.draw(table, count, rng)
 
     def every(self, table: Table) -> Functions:

@@ -48,7 +48,7 @@ def describe_plan(plan: Plan) -> dict[str, Any]:
         "weighted": table.weights is not None,
         "columns": describe_columns(table.columns),
         "left_out": dict(table.left_out),
-        "notes": [*table.notes, *plan.notes],
+        "notes": _notes(plan),
     }
 
 
@@ -75,7 +75,7 @@ def summarise(
         **model,
         "accuracy": accuracy,
         "settings": dict(fit.basis.settings),
-        "notes": [*plan.table.notes, *plan.notes, *unmet_notes(facts), *fit.basis.notes],
+        "notes": [*_notes(plan), *unmet_notes(facts), *fit.basis.notes],
         "tuning": tuning and _tuning(tuning),
         "touchstones": {name: examiner.touchstone(name) for name in plan.touchstones},
         "unasked": {name: examiner.unasked(counted) for name, counted in unasked.items()},
@@ -85,6 +85,11 @@ def summarise(
         "weights": describe_weights(fit),
     }
     return dict(plain(report))
+
+
+def _notes(plan: Plan) -> list[str]:
+    classes = (note for own in plan.touchstones.values() for note in own.notes(plan.table))
+    return [*classes, *plan.table.notes, *plan.notes]
 
 
 def _trusts_rows(plan: Plan) -> bool:

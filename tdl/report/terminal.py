@@ -119,7 +119,15 @@ def _errors(report: Report) -> list[str]:
     if not wording.classes(report):
         return []
     table = _first(aligned(wording.error_table(report), numbers=True, width=30), 1 + _CLASSES)
-    remarks = wording.missing_bounds(report)
+    remarks = [
+        f"{name}, typically off by: "
+        + ", ".join(
+            f"{key.replace('_', ' ')} {100 * x:.2g}%" for key, x in entry["figures"].items()
+        )
+        for name, entry in report["touchstones"].items()
+        if entry.get("figures")
+    ]
+    remarks += wording.missing_bounds(report)
     if any(entry["bound"] is not None for entry in report["touchstones"].values()):
         remarks.append("the bound is against the true distribution, if the rows are independent")
     return [*table, *_wrapped([*remarks, *wording.verdicts(report)])]

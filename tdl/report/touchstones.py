@@ -61,6 +61,9 @@ class Examiner:
         return {
             **entry,
             **self._details(judged, epsilon),
+            "figures": touchstone.figures(
+                plan.table, judged.functions, judged.values, judged.targets
+            ),
             "paper": paper_bounds(self.fit, train, epsilon, self.candidates),
             "reasons": reasons,
         }

@@ -29,7 +29,10 @@ from tdl.testing import checks
 from tdl_backends.native import Native
 from tdl_families.kde import Kde
 
-OPTIONS = {"events": {"path": Path(__file__).with_name("events.txt")}}
+OPTIONS = {
+    "events": {"path": Path(__file__).with_name("events.txt")},
+    "workload": {"path": Path(__file__).with_name("queries.sql")},
+}
 BUILT_INS = [
     entry.cls(**OPTIONS.get(entry.name, {}))
     for entry in registry().entries
