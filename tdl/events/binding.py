@@ -30,7 +30,7 @@ from tdl.language.queries import (
     exact,
 )
 from tdl.language.quoting import quote_name
-from tdl.schema.columns import Column
+from tdl.schema.columns import STEP_TOLERANCE, Column
 from tdl.schema.labels import meaning, spell, tidy
 from tdl.schema.names import find_name, matching_names
 
@@ -90,6 +90,7 @@ def range_ends(column: Column, operator: str, values: Floats) -> tuple[Floats, F
         nearest = np.rint((values - column.origin) / column.step)
         point = column.grid(nearest)
         slack = _ROUNDING * (np.abs(point) + abs(column.origin)) + 1e-11 * column.step
+        slack += STEP_TOLERANCE * column.step * column.estimated
         beyond = np.where(np.abs(values - point) <= slack, 0, np.sign(values - point))
         # Halfway past the last grid point that is under the value, and that is not over it.
         under, over = column.cut(nearest - (beyond <= 0)), column.cut(nearest - (beyond < 0))
@@ -286,7 +287,7 @@ def _lattice(columns: Sequence[Column], coefficients: Sequence[float]) -> Column
         # Euclid's algorithm, which ends at the noise if the strides have no common measure.
         while stride > noise:
             step, stride = stride, abs(math.remainder(step, stride))
-    return Column("", step=min(strides) / round(min(strides) / step), origin=origin)
+    return Column("", "integer", step=min(strides) / round(min(strides) / step), origin=origin)
 
 
 def _even(column: Column) -> Column:

@@ -71,6 +71,11 @@ class Column:
         return self.kind in ("date", "datetime")
 
     @property
+    def estimated(self) -> bool:
+        """Whether its grid has no short decimals, so that the rows were only near its points."""
+        return self.kind == "real" and bool(self.step) and self._places is None
+
+    @property
     def period(self) -> int:
         """The steps in a week, for dates or times with several; otherwise 0."""
         steps = 7 / self.step if self.dated and self.step else 0.0

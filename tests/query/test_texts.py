@@ -10,10 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tdl
+from exact import exact_model
 from strategies import POPULATION, agree, density, draw_rows, events, mixture, mixtures
 from tdl.language.parser import parse_query
 from tdl.query.answers import parsed_answers
 from tdl.query.shortcut import shortcut_answers
+from tdl.schema.columns import Column
 
 MODEL = density(mixture("inner atom", "tenths", "category", gaps=[0, 2]))
 PLAIN = [
@@ -189,3 +191,10 @@ def test_one_plain_query_loads_no_heavy_library(tmp_path):
     )
     command = [sys.executable, "-c", program, tmp_path / "m.tdlm"]
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "\n"
+
+
+def test_a_value_as_the_table_wrote_it_is_on_a_grid_without_short_decimals():
+    model, frame = exact_model(30, 0, [(Column("knots", step=1.15077989601386), 9)])
+    counts = model.ask([f"count(knots {sign} 2.30156)" for sign in ("=", ">=", "+ 0 <")])
+    steps = (frame.knots / 1.15).round()
+    assert counts == pytest.approx([(steps == 2).sum(), (steps >= 2).sum(), (steps < 2).sum()])
