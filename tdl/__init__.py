@@ -18,7 +18,7 @@ from tdl.errors import (
 from tdl.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from tdl.density import Density, load
+    from tdl.density import Density, load, merge
     from tdl.language.spec import Spec
     from tdl.parsing import parse
     from tdl.solving import Result, row_weights, solve
@@ -38,6 +38,7 @@ __all__ = [
     "TdlError",
     "TdlWarning",
     "load",
+    "merge",
     "parse",
     "row_weights",
     "solve",
@@ -47,6 +48,7 @@ __all__ = [
 _HOMES = {
     "Density": "tdl.density",
     "load": "tdl.density",
+    "merge": "tdl.density",
     "Spec": "tdl.language.spec",
     "parse": "tdl.parsing",
     "Result": "tdl.solving",

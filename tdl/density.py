@@ -32,10 +32,13 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
+    from tdl.language.spec import Spec
     from tdl.query.intervals import Judge
     from tdl.sql.panels import Panels
     from tdl.sql.results import Rows
     from tdl.sql.statements import Statement
+    from tdl.updating.comparing import Drift
+    from tdl.updating.parts import Model
 
 _SAMPLE_CELLS = 2_000_000
 _UNMEASURED = "the model's errors were not measured: it has no rows, or is from an older release"
@@ -292,6 +295,51 @@ class Density:
         given = (*self.about.given, event)
         return Density(view.mixture, replace(self.about, given=given, histograms={}, share=share))
 
+    def update(
+        self,
+        rows: Any,
+        *,
+        weights: Any = None,
+        size: int | str | None = None,
+        spec: "Spec | None" = None,
+    ) -> "Density":
+        """The model with these rows added: a table or a file, which may have new labels and dates.
+
+        `size` and `spec` are as for `tdl.merge`.
+
+        Example:
+            >>> import tdl
+            >>> density = tdl.solve(tdl.parse(""), data={"cut": ["fair", "good"] * 40}).density
+            >>> round(density.update({"cut": ["ideal"] * 20}).ask("P(cut = ideal)"), 1)
+            0.2
+        """
+        from tdl.updating import merging, parts
+
+        model = _whole(self, "the model")
+        new = parts.read(rows, self.columns, weights)
+        return Density(*merging.merged([model], size, spec, [new]))
+
+    def compare(
+        self, other: Any, ignore: str | Iterable[str] = (), *, weights: Any = None
+    ) -> "Drift":
+        """Whether rows, or another density, differ from this by more than chance and its error.
+
+        The result has `changed`, and the `events` that moved most. `ignore` names columns that are
+        meant to change.
+
+        Example:
+            >>> import tdl
+            >>> density = tdl.solve(tdl.parse(""), data={"cut": ["fair", "good"] * 400}).density
+            >>> drift = density.compare({"cut": ["fair", "good", None] * 100})
+            >>> drift.changed, drift.events[0].event
+            (True, 'cut is missing')
+        """
+        from tdl.updating.comparing import compared
+
+        other = _whole(other, "the other model") if isinstance(other, Density) else other
+        names = [ignore] if isinstance(ignore, str) else list(ignore)
+        return compared(_whole(self, "the model"), other, names, weights)
+
     def plot(self, *columns: str, data: Any = None) -> "Figure":
         """A matplotlib Figure of one column, of two, or of a grid of all, over any `data`."""
         from tdl.plotting import figure
@@ -377,6 +425,40 @@ def load(path: str | PathLike[str]) -> Density:
     except OSError as error:
         raise ModelFileError(f"cannot read {path}: {error.strerror or error}") from error
     return from_bytes(content, str(path))
+
+
+def merge(
+    densities: Iterable[Density],
+    size: int | str | None = None,
+    *,
+    spec: "Spec | None" = None,
+    names: Sequence[str] = (),
+) -> Density:
+    """One model of all the rows of several, which have the same columns.
+
+    `size` is bytes, or text such as "8 KB"; by default the largest that any was fitted to. `spec`
+    gives the model and the objective, in place of the defaults. `names` are for errors.
+
+    Example:
+        >>> import tdl
+        >>> days = [{"sold": [1, 2, 2] * 10}, {"sold": [2, 3, 3, 3] * 10}]
+        >>> both = tdl.merge(tdl.solve(tdl.parse(""), data=day).density for day in days)
+        >>> round(both.ask("count(sold > 0)"))
+        70
+    """
+    from tdl.updating.merging import merged
+
+    given = list(densities) if isinstance(densities, Iterable) else []
+    if not given or not all(isinstance(own, Density) for own in given):
+        raise InputError("merge takes a list of one or more densities", hint="tdl.load gives one")
+    names = names or [f"model {number + 1}" for number in range(len(given))]
+    return Density(*merged(list(map(_whole, given, names)), size, spec))
+
+
+def _whole(density: Density, name: str) -> "Model":
+    from tdl.updating.parts import Model
+
+    return Model(density.view.mixture, density.about, name)
 
 
 def from_bytes(content: bytes, name: str = "the model") -> Density:

@@ -2,7 +2,7 @@
 
 import click
 
-from tdl.cli import ask, models, plugins, rows, specs, sql
+from tdl.cli import ask, models, plugins, rows, specs, sql, updates
 from tdl.cli.faults import GuardedGroup
 from tdl.cli.progress import verbose_flag
 from tdl.version import __version__
@@ -22,6 +22,9 @@ from tdl.version import __version__
         models.sample,
         models.plot,
         models.show,
+        updates.compare,
+        updates.update,
+        updates.merge,
         plugins.plugins,
     ],
     epilog="Exit status: 0 done, 2 bad spec, data or query, 3 infeasible, 1 any other failure.",

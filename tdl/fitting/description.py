@@ -83,7 +83,8 @@ def saved_size(plan: Plan, mixture: Mixture) -> int:
 
 
 def _least(plan: Plan) -> About:
-    return About(plan.model_name, plan.as_read.rows * (not plan.table.domain), plan.population)
+    rows, size = plan.as_read.rows * (not plan.table.domain), getattr(plan.family, "size", None)
+    return About(plan.model_name, rows, plan.population, size=size if isinstance(size, int) else 0)
 
 
 def _known(plan: Plan) -> tuple[str, ...]:

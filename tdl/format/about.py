@@ -22,6 +22,8 @@ class About:
     that only those events, or a rule, still read. `share` is the part of the population that the
     mixture stands for: under 1 once conditions are folded into it, and 0 at an exact value.
 
+    `size` is the budget of bytes that it was fitted to, if it had one, which an update keeps.
+
     A histogram is [low, high, rows in each bin per thousand...], for plots; a category has no
     low and high.
     """
@@ -35,6 +37,7 @@ class About:
     histograms: Mapping[str, list[float]] = field(default_factory=dict)
     share: float = 1.0
     accuracy: Accuracy | None = None
+    size: int = 0
 
     def to_json(self) -> dict[str, Any]:
         own = vars(self) | {"population": float(self.population)}
@@ -54,9 +57,11 @@ class About:
             given=tuple(map(str, saved.get("given", ()))),
             hidden=tuple(map(str, saved.get("hidden", ()))),
             histograms=dict(saved.get("histograms", {})),
+            size=int(saved.get("size", 0)),
             share=float(saved.get("share", 1)),
             accuracy=Accuracy.from_json(saved, rows, len(columns)) if "accuracy" in saved else None,
         )
+        require(about.size >= 0, "its size is negative")
         require(0 <= about.share <= 1, "its share of the population is wrong")
         require(0 < about.population < math.inf, "its population is not a positive number")
         require(len(about.given) <= MOST_GIVEN, "it has too many conditions")

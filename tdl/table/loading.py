@@ -51,6 +51,7 @@ def load_table(
     plain: bool = False,
     client: Any = None,
     weights: Any = None,
+    keep_empty: bool = False,
 ) -> Table:
     """Read, type and encode a table.
 
@@ -58,7 +59,7 @@ def load_table(
     maps names to types, or to None for a type that is to be inferred; with `only`, just these
     columns are modelled, in this order. They are called as `declared` spells them, and `spans`
     places them in the spec. `plain` infers no step, atom or bound. With `client`, the workers
-    of that Dask cluster read the files.
+    of that Dask cluster read the files. With `keep_empty`, a declared column may have no values.
     """
     _check_limits(declared, spans)
     if weights is not None and frame is None:
@@ -90,7 +91,7 @@ def load_table(
         weight = rows.names[find_name(weight, rows.names, rows.source)]
     chosen = _chosen(rows, declared, only, weight, spans)
     keep_totals = source.keep_totals if isinstance(source, TableFile) else truth is not None
-    request = Request(chosen, declared, spans, weight, plain, keep_totals)
+    request = Request(chosen, declared, spans, weight, plain, keep_totals, keep_empty)
     read = [*chosen, *filter(None, [weight])]
     table = settling(
         rows, read, partial(_read, request=request, seed=seed, client=client, every=every)

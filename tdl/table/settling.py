@@ -15,7 +15,7 @@ from tdl.io.batches import Batch, Rows
 from tdl.schema.columns import Column
 from tdl.schema.complaints import column_notes, for_labels
 from tdl.schema.dates import DAY_SECONDS
-from tdl.schema.declared import Declared
+from tdl.schema.declared import Category, Declared, Real
 from tdl.schema.kinds import Evidence, LeftOut, decide, declared_column
 from tdl.schema.labels import spell
 from tdl.schema.pooling import MOST_LEVELS, Labels
@@ -38,6 +38,7 @@ class Request:
     weight: str | None
     plain: bool
     keep_totals: bool = False
+    keep_empty: bool = False
 
 
 def settle_columns(
@@ -61,6 +62,8 @@ def settle_columns(
             verdict = decide(
                 evidence[name], request.declared.get(name), named or keep, request.plain
             )
+            if verdict is LeftOut.EMPTY and request.keep_empty:
+                return _empty(name, request.declared.get(name))
             if named and isinstance(verdict, LeftOut):
                 raise DataError(
                     f"column {name!r} cannot be modelled: {verdict.value}",
@@ -106,6 +109,12 @@ def settle_columns(
         inferred = request.declared.get(column.name) is None
         notes += column_notes(column, survey.profiles[column.name], inferred)
     return columns, left_out, notes
+
+
+def _empty(name: str, declared: Declared | None) -> Column:
+    if isinstance(declared, Category):
+        return Column(name, "category", gaps=True)
+    return replace(declared_column(name, declared or Real()), gaps=True)
 
 
 def _settle_na(request: Request, survey: Survey, sample: list[Batch]) -> list[str]:

@@ -1,0 +1,1 @@
+"""Keeping a model current without its old rows: `merge`, `update` and `compare`."""

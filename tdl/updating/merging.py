@@ -1,0 +1,133 @@
+"""One model from several, or from a model and new rows: a fit to rows that stand for them all."""
+
+import re
+import warnings
+import zlib
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tdl.accuracy.scales import Accuracy
+from tdl.errors import InputError, SpecError, TdlWarning
+from tdl.fitting.correcting import corrected_plan
+from tdl.fitting.drawing import draw_checked
+from tdl.fitting.fit import fit
+from tdl.fitting.plan import make_plan
+from tdl.format import storage
+from tdl.format.about import About
+from tdl.language.spec import Call, Spec
+from tdl.model.mixture import Mixture
+from tdl.options import BYTE_UNITS, ByteSize
+from tdl.plugin.loading import registry
+from tdl.progress import step
+from tdl.schema.names import find_name
+from tdl.table.scales import check_magnitudes
+from tdl.table.table import Table
+from tdl.updating import parts as reading
+from tdl.updating.inheritance import inherited
+from tdl.updating.parts import Model, Part
+from tdl.updating.uniting import united
+
+# The rows that are drawn from a model for each that it was fitted to, and the fewest.
+_OVERSAMPLING, _LEAST_DRAWN = 32, 2000
+
+
+def merged(
+    models: Sequence[Model],
+    size: int | str | None = None,
+    spec: Spec | None = None,
+    new: Sequence[Part] = (),
+) -> tuple[Mixture, About]:
+    """The models, with any `new` rows, refitted by any `spec`."""
+    widest = max(models, key=lambda model: len(model.mixture.columns))
+    for model in models:
+        if not model.about.rows:
+            raise InputError(f"{model.name} was fitted to no rows, so it has none to add up")
+        for column in widest.mixture.columns:
+            find_name(column.name, [own.name for own in model.mixture.columns], model.name)
+    spec = _sized(spec or Spec(), _bytes(size), max(model.about.size for model in models))
+    with step("drawing the models' rows"):
+        names = [*(model.name for model in models), *["the new rows"] * len(new)]
+        parts = united([*_drawn(models), *new], names)
+    for note in (note for part in new for note in part.notes):
+        warnings.warn(note, TdlWarning, stacklevel=3)
+    return _fitted(parts, spec)
+
+
+def _bytes(size: int | str | None) -> int | None:
+    if size is None:
+        return None
+    written = re.fullmatch(r"(\d{1,12}(?:\.\d+)?) *([KMG]?)I?B?", str(size).strip().upper())
+    if not written or (count := int(float(written[1]) * BYTE_UNITS[f"{written[2]}B"])) < 1:
+        raise InputError(f"{size!r} is not a size", hint='write one such as 8192 or "8 KB"')
+    return count
+
+
+def _sized(spec: Spec, size: int | None, inherited: int) -> Spec:
+    """A size that is given comes first, then the spec's, and then the largest model's."""
+    if not isinstance(spec, Spec):
+        raise InputError("a spec must be what tdl.parse gives")
+    if spec.tunes:
+        raise SpecError("a spec that merges or updates cannot `tune`", hint="write the values in")
+    model = spec.model or Call("tailored_mixture")
+    sized = hasattr(registry().create("family", model), "size")
+    if size is not None and not sized:
+        raise SpecError(f"{model.name} has no `size`", model.span)
+    if sized and (size := size or model.options.get("size") or inherited):
+        model = replace(model, options={**model.options, "size": ByteSize(size)})
+    return replace(spec, model=model)
+
+
+def _drawn(models: Sequence[Model]) -> list[Part]:
+    """Each draw has a seed of its own, so that the errors of a chain of updates do not line up."""
+    columns, found = models[0].mixture.columns, []
+    each = reading.most_rows(len(columns)) / sum(model.about.population for model in models)
+    for model in models:
+        count = min(int(each * model.about.population), _OVERSAMPLING * model.about.rows)
+        seed = zlib.crc32(storage.to_bytes(model.mixture, model.about))
+        found.append(reading.drawn(model, max(count, _LEAST_DRAWN), seed).only(columns, model.name))
+    return found
+
+
+def _table(parts: Sequence[Part]) -> Table:
+    """Its weights add up to the observations, so that it is smoothed as the true rows would be."""
+    shares = np.array([part.population for part in parts])
+    shares /= shares.sum()
+    total = 1 / float(shares**2 @ [1 / part.observations for part in parts])
+    weights = np.concatenate([total * own * x.shares for own, x in zip(shares, parts, strict=True)])
+    order = np.random.default_rng(0).permutation(len(weights))
+    values = np.concatenate([part.values for part in parts])[order]
+    return Table(parts[0].columns, values, weights[order], len(values), total, frequencies=True)
+
+
+def _fitted(parts: Sequence[Part], spec: Spec) -> tuple[Mixture, About]:
+    check_magnitudes(table := _table(parts))
+    spec = replace(spec, population=spec.population or sum(part.population for part in parts))
+    backend = registry().create("backend", Call("native"))
+    plan = corrected_plan(make_plan(spec, table), backend)
+    drawn, _, checks = draw_checked(plan, {})
+    parents = _parents(parts)
+    while True:
+        fitted = fit(plan, drawn, backend, checks)
+        about, accuracy = fitted.about, None
+        if about.accuracy and fitted.comparison and parents:
+            accuracy = inherited(about.accuracy, fitted.comparison, parents)
+        rows = sum(part.rows for part in parts)
+        if accuracy and np.isclose(accuracy.observations, rows, rtol=1e-3):
+            accuracy = replace(accuracy, observations=rows)
+        about = replace(about, rows=rows, accuracy=accuracy)
+        excess = len(storage.to_bytes(fitted.mixture, about)) - (about.size or np.inf)
+        if excess <= 0:
+            return fitted.mixture, about
+        plan = replace(plan, reserved=plan.reserved + int(excess) + 8)
+
+
+def _parents(parts: Sequence[Part]) -> list[tuple[float, Accuracy]]:
+    """Each model's share and accuracy, or none if any model has none."""
+    if any(part.modelled and not part.accuracy for part in parts):
+        message = "there are no intervals, as a model is from an older release and has none"
+        warnings.warn(message, TdlWarning, stacklevel=5)
+        return []
+    population = sum(part.population for part in parts)
+    return [(part.population / population, part.accuracy) for part in parts if part.accuracy]
