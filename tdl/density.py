@@ -340,11 +340,18 @@ class Density:
         names = [ignore] if isinstance(ignore, str) else list(ignore)
         return compared(_whole(self, "the model"), other, names, weights)
 
-    def plot(self, *columns: str, data: Any = None) -> "Figure":
-        """A matplotlib Figure of one column, of two, or of a grid of all, over any `data`."""
+    def plot(
+        self, *columns: str, data: Any = None, tail: str | None = None, log: bool = False
+    ) -> "Figure":
+        """A matplotlib Figure of one column, of two, or of a grid of all, over any `data`.
+
+        A `tail` of "upper" or "lower" draws the chance of passing each value, for columns or linear
+        expressions. `log` puts positive numbers on log axes.
+        """
         from tdl.plotting import figure
 
-        return figure(self.view, self.about, columns, None if data is None else self._encode(data))
+        values = None if data is None else self._encode(data)
+        return figure(self.view, self.about, columns, values, tail, log)
 
     def to_bytes(self) -> bytes:
         """The content of the model file. It is refused if it would reveal a dropped column."""

@@ -39,6 +39,8 @@ def sample(model: Path, rows: int, seed: int | None, given: str | None) -> None:
 )
 @click.option("--data", type=PATH, metavar="FILE", help="A table whose rows to draw as well.")
 @click.option("--given", metavar="EVENT", help="Plot the density conditional on this event.")
+@click.option("--tail", type=click.Choice(["upper", "lower"]), help="Plot chances of extremes.")
+@click.option("--log", is_flag=True, help="Put positive numbers on log axes.")
 @table_options
 def plot(
     model: Path,
@@ -46,6 +48,8 @@ def plot(
     output: Path,
     data: Path | None,
     given: str | None,
+    tail: str | None,
+    log: bool,
     **options: Any,
 ) -> None:
     """Draw one column, two columns, or a grid of all."""
@@ -63,7 +67,8 @@ def plot(
     if data:
         batches = encode_file(table_file(data, options), density.columns)
         values = thinned(batch for batch, _ in batches)
-    write_atomically(output, rendered(figure(density.view, density.about, columns, values), kind))
+    picture = figure(density.view, density.about, columns, values, tail, log)
+    write_atomically(output, rendered(picture, kind))
     tell(f"wrote {output}")
 
 

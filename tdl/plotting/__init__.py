@@ -13,6 +13,7 @@ from tdl.plotting.cells import Cells, cells_of
 from tdl.plotting.pairs import draw_pair
 from tdl.plotting.singles import draw_single
 from tdl.plotting.style import FORMATS, Picture, label, new_axes, rendered
+from tdl.plotting.tails import draw_tails
 from tdl.query.view import View
 from tdl.table.sampling import Reservoir
 
@@ -22,17 +23,48 @@ MOST_PAIRED, MOST_PANELS = 4, 24
 MOST_ROWS = 200_000
 
 
-def figure(view: View, about: About, columns: Sequence[str], values: Floats | None) -> Picture:
+def figure(
+    view: View,
+    about: About,
+    columns: Sequence[str],
+    values: Floats | None,
+    tail: str | None = None,
+    log: bool = False,
+) -> Picture:
     """The named columns, or all. `values` are encoded rows of the columns that `view` shows.
 
-    Without them, single columns are drawn over the histograms that the model file holds.
+    Without them, single columns are drawn over the histograms that the model file holds. With
+    `log`, each positive number gets a log axis. A `tail` plot takes linear expressions too.
     """
+    rows = None if values is None else _rows_within(view, values)
+    picture = Picture(layout="constrained", dpi=110)
+    remarks = [f"given {' and '.join(about.given)}"] * bool(about.given)
+    if tail:
+        picture.set_size_inches(6.4, 4.4)
+        draw_tails(new_axes(picture), view, columns, tail, rows, about.rows, log)
+    else:
+        remarks += _draw(picture, view, about, columns, rows, log)
+    if remarks:
+        picture.suptitle(label("; ".join(remarks), 80), fontsize=11)
+    return picture
+
+
+def _draw(
+    picture: Picture,
+    view: View,
+    about: About,
+    columns: Sequence[str],
+    rows: Floats | None,
+    log: bool,
+) -> list[str]:
+    """Gives any remarks on what it left out."""
     positions = [view.binder.position(name) for name in columns] or list(view.shown)
     if len(set(positions)) < len(positions):
         raise QueryError("a plot takes each column only once")
-    rows = None if values is None else _rows_within(view, values)
-    cells = cells_of(view, positions[:MOST_PANELS])
-    picture = Picture(layout="constrained", dpi=110)
+    cells = cells_of(view, positions[:MOST_PANELS], log)
+    if log and not any(own.log for own in cells):
+        hint = "a log axis needs a number that is almost never negative"
+        raise QueryError("no column of this plot can have a log axis", hint=hint)
     if len(cells) == 1:
         picture.set_size_inches(6.4, 4)
         draw_single(new_axes(picture), view, cells[0], about, rows, legend=True)
@@ -43,12 +75,7 @@ def figure(view: View, about: About, columns: Sequence[str], values: Floats | No
         _corner(picture, view, cells, about, rows)
     else:
         _panels(picture, view, cells, about, rows)
-    remarks = [f"given {' and '.join(about.given)}"] * bool(about.given)
-    if len(cells) < len(positions):
-        remarks.append(f"the first {len(cells)} of {len(positions):,} columns")
-    if remarks:
-        picture.suptitle(label("; ".join(remarks), 80), fontsize=11)
-    return picture
+    return [f"the first {len(cells)} of {len(positions):,} columns"] * (len(cells) < len(positions))
 
 
 def thinned(batches: Iterable[Floats]) -> Floats:

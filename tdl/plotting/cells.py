@@ -25,7 +25,8 @@ _SPIKE = 0.15
 class Cells:
     """A number's bins between `edges`, or else some `codes` of a category's levels.
 
-    `atoms` are the values between the edges that have mass of their own.
+    `atoms` are the values between the edges that have mass of their own. With `log`, the bins are
+    about even in their logs.
     """
 
     position: int
@@ -33,13 +34,19 @@ class Cells:
     edges: Floats
     codes: Ints
     atoms: tuple[float, ...] = ()
+    log: bool = False
 
     def __len__(self) -> int:
         return len(self.edges) - 1 if self.column.numeric else len(self.codes)
 
     @property
     def centres(self) -> Floats:
-        return (self.edges[:-1] + self.edges[1:]) / 2
+        low, high = self.edges[:-1], self.edges[1:]
+        return np.asarray(np.sqrt(low * high) if self.log else (low + high) / 2)
+
+    def widths(self, edges: Floats) -> Floats:
+        """Of bins along this column's axis, which on a log axis are in powers of ten."""
+        return np.diff(np.log10(edges) if self.log else edges)
 
     @property
     def discrete(self) -> bool:
@@ -58,6 +65,8 @@ class Cells:
         if not self.column.numeric or len(self) <= most:
             return self
         each = math.ceil(len(self) / most)
+        if self.log:
+            return replace(self, edges=np.r_[self.edges[:-1:each], self.edges[-1]])
         width = (self.edges[1] - self.edges[0]) * each
         edges = self.edges[0] + width * np.arange(math.ceil(len(self) / each) + 1)
         return replace(self, edges=edges)
@@ -96,7 +105,7 @@ def value_name(column: Column, value: float, digits: int) -> str:
     return column.format(value)
 
 
-def cells_of(view: View, positions: Sequence[int]) -> list[Cells]:
+def cells_of(view: View, positions: Sequence[int], log: bool = False) -> list[Cells]:
     """Cells that span nearly all of each column's mass, but not its far outliers."""
     sample = Conditioned(view.mixture, view.condition).sample(_SAMPLED, np.random.default_rng(0))
     found = []
@@ -104,7 +113,8 @@ def cells_of(view: View, positions: Sequence[int]) -> list[Cells]:
         column, values = view.mixture.columns[position], sample[:, position]
         values = values[~np.isnan(values)]
         if column.numeric:
-            found.append(_bins(position, column, values if len(values) else np.zeros(1)))
+            cells = _bins(position, column, values if len(values) else np.zeros(1))
+            found.append(_log_bins(cells, values) if log else cells)
             continue
         codes = np.arange(len(column.levels))
         if len(codes) > MOST_BARS:
@@ -140,6 +150,24 @@ def _bins(position: int, column: Column, values: Floats) -> Cells:
         edges, atoms = low + np.array([-0.5, 0.5]) * max(1.0, 1e-9 * abs(low)), atoms[:0]
     shown = atoms[(atoms >= edges[0]) & (atoms <= edges[-1])]
     return Cells(position, column, edges, np.empty(0, int), tuple(shown.tolist()))
+
+
+def _log_bins(cells: Cells, values: Floats) -> Cells:
+    """The same cells, unless the column is positive but for any zeros, and has many values."""
+    column, positive = cells.column, values[values > 0]
+    if cells.discrete or column.dated or column.offset or len(positive) < 20:
+        return cells
+    low, high = np.quantile(positive, [0.0005, 0.9995])
+    if np.mean(values < 0) > 0.005 or not low < high:
+        return cells
+    pad = (high / low) ** (1 / 25)
+    edges = np.geomspace(max(low / pad, column.low), min(high * pad, column.high), _BINS + 1)
+    if column.step:
+        steps = np.unique(np.rint(column.steps(edges)))
+        edges = column.cut(np.r_[steps[0] - 1, steps])
+        edges = edges[edges > 0]
+    atoms = tuple(atom for atom in cells.atoms if edges[0] <= atom <= edges[-1])
+    return replace(cells, edges=edges, atoms=atoms, log=True)
 
 
 def _span(values: Floats) -> tuple[float, float]:

@@ -23,7 +23,7 @@ def draw_pair(
     if across.discrete and up.discrete:
         _heat_map(axes, masses)
     elif across.discrete or up.discrete:
-        _violins(axes, across, up, masses)
+        _violins(axes, across, up, masses / _areas(across, up))
     else:
         _contours(axes, across, up, masses, legend)
     if rows is not None and not (across.discrete and up.discrete):
@@ -32,7 +32,7 @@ def draw_pair(
         (axes.xaxis, across, axes.set_xlim),
         (axes.yaxis, up, axes.set_ylim),
     ):
-        name_axis(axis, cells.column, ticks=not cells.discrete)
+        name_axis(axis, cells.column, ticks=not cells.discrete, log=cells.log)
         if cells.discrete:
             _name_cells(axis, cells, slanted=axis is axes.xaxis)
         limit(*((-0.5, len(cells) - 0.5) if cells.discrete else cells.edges[[0, -1]]))
@@ -40,9 +40,17 @@ def draw_pair(
         remark(axes, [f"{percent(unseen)} missing or outside"])
 
 
+def _areas(across: Cells, up: Cells) -> Floats:
+    """Each pair of cells' area, over the mean. Only a log axis has bins that differ."""
+    areas = np.outer(*(c.widths(c.edges) if c.log else np.ones(len(c)) for c in (across, up)))
+    return np.asarray(areas / areas.mean())
+
+
 def _name_cells(axis: Axis, cells: Cells, slanted: bool) -> None:
     names = [label(name, 16) for name in cells.names]
     axis.set_ticks(range(len(cells)), names)
+    if len(names) > 12:
+        axis.set_tick_params(labelsize=7)
     if slanted and len(names) * max(map(len, names)) > 28:
         for text in axis.get_ticklabels():
             text.set(rotation=35, ha="right", rotation_mode="anchor")
@@ -50,15 +58,17 @@ def _name_cells(axis: Axis, cells: Cells, slanted: bool) -> None:
 
 def _contours(axes: Axes, across: Cells, up: Cells, masses: Floats, legend: bool) -> None:
     """Each contour holds the densest cells that add up to its share."""
-    ordered = np.sort(masses.ravel())[::-1]
+    densities = masses / _areas(across, up)
+    order = np.argsort(-densities, axis=None)
+    ordered, running = densities.ravel()[order], np.cumsum(masses.ravel()[order])
     if not ordered[0] > 0:
         return
-    heights = ordered[np.searchsorted(np.cumsum(ordered), _ENCLOSED * ordered.sum())]
+    heights = ordered[np.searchsorted(running, _ENCLOSED * running[-1])]
     levels, kept = np.unique(heights, return_index=True)
     colours = SHADES(np.linspace(0.08, 1, len(_ENCLOSED)))[kept]
     # The outer cells reach to their edges, where a bound or an atom may lie.
     x, y = (np.r_[c.edges[0], c.centres, c.edges[-1]] for c in (across, up))
-    padded = np.pad(masses, 1, mode="edge").T
+    padded = np.pad(densities, 1, mode="edge").T
     axes.contourf(x, y, padded, [*levels, 2 * ordered[0]], colors=colours)
     axes.contour(x, y, padded, levels, colors=MODEL, linewidths=0.4, alpha=0.6)
     if legend:

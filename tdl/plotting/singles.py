@@ -1,7 +1,5 @@
 """One column: a curve over its histogram, or bars."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -9,7 +7,7 @@ from tdl.arrays import Floats
 from tdl.events.formulas import Gap, InRange
 from tdl.format.about import About
 from tdl.plotting.cells import Cells, value_name
-from tdl.plotting.style import ATOM, INK, MODEL, ROWS, label, name_axis, percent, remark
+from tdl.plotting.style import ATOM, INK, MODEL, ROWS, add_legend, label, name_axis, percent, remark
 from tdl.query.view import View
 
 _LABELLED_ATOMS = 3
@@ -30,8 +28,7 @@ def draw_single(
     unseen = ((missing, 5e-4, "missing"), (1 - missing - masses.sum(), 3e-3, outside))
     remark(axes, [f"{percent(share)} {what}" for share, least, what in unseen if share > least])
     if legend and len(axes.get_legend_handles_labels()[0]) > 1:
-        above: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0.1, 1), "ncols": 2}
-        axes.legend(**above, frameon=False, fontsize=8.5, labelcolor=INK, borderaxespad=0)
+        add_legend(axes)
 
 
 def _as_percent(share: float, place: float) -> str:
@@ -79,7 +76,7 @@ def _histogram(
         values = rows[:, cells.position]
         values = values[np.isfinite(values) & ~np.isin(values, cells.atoms)]
         return edges, np.histogram(values, edges)[0] / len(rows)
-    if (bins := _stored_bins(stored)) is None:
+    if cells.log or (bins := _stored_bins(stored)) is None:
         return None
     edges, shares = bins
     heavy = np.histogram(cells.atoms, edges, weights=atom_masses)[0]
@@ -96,21 +93,22 @@ def _curve(
 ) -> None:
     edges = cells.edges
     masses = np.maximum(masses - np.histogram(cells.atoms, edges, weights=atom_masses)[0], 0)
-    heights = masses / np.diff(edges)
+    heights = masses / cells.widths(edges)
     if histogram is not None:
         bins, shares = histogram
-        axes.stairs(shares / np.diff(bins), bins, fill=True, color=ROWS, label="rows")
+        axes.stairs(shares / cells.widths(bins), bins, fill=True, color=ROWS, label="rows")
     if cells.column.step and len(cells) <= 40:
         axes.plot(cells.centres, heights, "o-", color=MODEL, lw=1, ms=3.5, label="model")
     else:
         axes.plot(cells.centres, heights, color=MODEL, lw=1.7, label="model")
     if histogram is None:
         axes.fill_between(cells.centres, heights, color=MODEL, alpha=0.12, lw=0)
-    margin = (edges[-1] - edges[0]) / 60
+    margin = 0.0 if cells.log else (edges[-1] - edges[0]) / 60
     axes.set_xlim(edges[0] - margin, edges[-1] + margin)
     axes.set_ylim(bottom=0)
-    name_axis(axes.xaxis, cells.column)
-    axes.set_ylabel("density a day" if cells.column.dated else "density", color=INK, fontsize=9)
+    name_axis(axes.xaxis, cells.column, log=cells.log)
+    unit = " a day" if cells.column.dated else " a power of ten" * cells.log
+    axes.set_ylabel(f"density{unit}", color=INK, fontsize=9)
     axes.ticklabel_format(axis="y", scilimits=(-3, 4))
     axes.yaxis.get_offset_text().set_fontsize(8)
     if cells.atoms:
@@ -130,7 +128,7 @@ def _stems(axes: Axes, cells: Cells, masses: Floats) -> None:
     twin.spines[["top", "left", "bottom"]].set_visible(False)
     twin.spines["right"].set_color(ATOM)
     for atom, mass in zip(atoms, masses, strict=True) if len(atoms) <= _LABELLED_ATOMS else ():
-        side = 1 if atom < np.mean(axes.get_xlim()) else -1
+        side = 1 if atom < np.median(cells.edges) else -1
         twin.annotate(
             f"{percent(mass)} at {value_name(cells.column, atom, 6)}",
             (atom, mass),
