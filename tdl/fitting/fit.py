@@ -39,6 +39,7 @@ from tdl.fitting.description import describe, saved_size
 from tdl.fitting.drawing import Drawn, stream
 from tdl.fitting.guarantees import as_saved, corrected, exactly, finer, with_corrected_facts
 from tdl.fitting.plan import Plan
+from tdl.fitting.tails import with_tails
 from tdl.fitting.terms import Abs, Squared
 from tdl.format import storage
 from tdl.format.about import About
@@ -186,6 +187,8 @@ def _solved(
             continue
         seconds, solution = time.perf_counter() - began, as_saved(problem, basis, solution)
         mixture, comparison = basis.mixture(solution.weights).compact(), None
+        if plan.family.moves and not (plan.constraints or basis.size or plan.table.domain):
+            mixture = with_tails(mixture, plan.table)
         if plan.known and not plan.banded:
             mixture = meeting_facts(plan, mixture, fixed=basis.size is not None)
         if checks:
