@@ -23,7 +23,7 @@ from printing import geometric_mean, print_table
 import tdl
 
 # The workload's constants were chosen on the first two tables and on shoppers.
-TABLES = ["census", "diamonds", "flights", "forest", "storms"]
+TABLES = ["census", "diamonds", "storms", "forest", "flights"]
 PANELS, LOGGED, LATER = 20, 400, 100
 
 
@@ -38,6 +38,12 @@ def fit(frame, size, lines=""):
     return tdl.solve(
         tdl.parse(f"{lines}\nmodel tailored_mixture(size={size} KB)"), data=frame
     ).density
+
+
+def tailored(frame, size, log, held_out=0.2):
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder) / "log.sql").write_text(";\n".join(log), "utf-8")
+        return fit(frame, size, f'touchstone log = workload("{path.as_posix()}", {held_out=})')
 
 
 @cache
@@ -59,12 +65,8 @@ def accuracy(options):
         dashboards = panels.Dashboards(frame, PANELS)
         later, log = dashboards.queries(LATER), dashboards.queries(LOGGED)
         truths = panels.true_answers(panels.database(frame), later)
-        with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder) / "log.sql").write_text(";\n".join(log), "utf-8")
-            tailored = fit(
-                load(name, options.data), 32, f'touchstone log = workload("{path.as_posix()}")'
-            )
-        answers = panels.parquet_sample(frame, 32 * 1024), density.sql, tailored.sql
+        logged = tailored(load(name, options.data), 32, log)
+        answers = panels.parquet_sample(frame, 32 * 1024), density.sql, logged.sql
         sample, plain, logged = (panels.relative_errors(x, later, truths).median() for x in answers)
         gains.append([*sample / plain, *plain / logged])
         yield {
@@ -112,20 +114,29 @@ def speed(options):
         }
 
 
-def lineitem(options):
-    """TPC-H's queries 1 and 6 as written, on a generated `lineitem` at 64 KB."""
-    density, connection = fit(frame := tpch.lineitem(600_000), 64), panels.database(frame)
+def tpch_errors(density, connection):
     for name, text in tpch.QUERIES.items():
         true = connection.execute(text.replace("lineitem", "t").replace("day (3)", "day")).df()
-        errors = (
-            density.sql(text).select_dtypes("number") / true.select_dtypes("number") - 1
-        ).abs()
+        found, keys = density.sql(text), [key for key in true if key.startswith("l_")]
+        if keys:
+            found, true = found.set_index(keys), true.set_index(keys)
+        errors = (found.reindex(true.index).fillna(0) / true - 1).abs().to_numpy()
         yield {
             "query": name,
-            "figures": errors.size,
+            "figures within 1%": f"{(errors <= 0.01).sum()} of {errors.size}",
             "median error": f"{np.median(errors):.2%}",
-            "largest error": f"{np.max(errors.to_numpy()):.2%}",
+            "largest error": f"{errors.max():.2%}",
+            "groups that the table lacks": len(found.index.difference(true.index)),
         }
+
+
+def lineitem(options):
+    """TPC-H's queries 1 and 6 as written, on a generated `lineitem` at 64 KB."""
+    connection = panels.database(frame := tpch.lineitem(600_000))
+    fits = {"default": (), "workload": list(tpch.QUERIES.values())}
+    for name in options.tables or fits:
+        density = tailored(frame, 64, fits[name], 0) if fits[name] else fit(frame, 64)
+        yield from ({"objective": name} | row for row in tpch_errors(density, connection))
 
 
 def monthly(name):

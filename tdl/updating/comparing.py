@@ -217,8 +217,7 @@ def _scores(model: Part, other: Part, cells: Sequence[_Cells]) -> tuple[Floats, 
         reach = np.ones((tables[-1][inner].size, len(part.columns)))
         reach[:, [own.position for own in cells]] = margins[:, *inner].reshape(len(cells), -1).T
         bands.append(_band(part, tables[-1][inner].ravel(), reach, cells))
-        sampled = part.modelled or len(part.values) < part.rows
-        sizes.append(1 / (1 / part.observations + sampled / len(part.values)))
+        sizes.append(1 / (1 / part.observations + part.sampled / len(part.values)))
     if cells[1:]:
         favoured = tables[0] > np.multiply(*_margins(tables[0]))
         for side, (table, band) in enumerate(zip(tables, bands, strict=True)):

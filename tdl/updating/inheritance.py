@@ -22,6 +22,21 @@ from tdl.accuracy.scales import (
 )
 from tdl.arrays import Floats
 
+# A sample's half-width, in standard errors, at the level to which the checks are calibrated.
+_SAMPLE_WIDTH = 2.1
+
+
+def of_sample(like: Accuracy, rows: float) -> Accuracy:
+    """The accuracy of a plain sample of so many rows, which stand for those of another's table.
+
+    A share's error is then the same at any size. A mean's is its group's spread over the root of
+    its rows, which are the first and the seventh of its features, there scaled by 0.6 and 1.2.
+    """
+    blank = Accuracy.blank(like.observations, like.misfits.shape[1])
+    blank.kind_slopes(MEAN)[[0, 6]] = -0.5 / 0.6, 1 / 1.2
+    offset = np.log(_SAMPLE_WIDTH * np.sqrt(like.observations / rows))
+    return replace(blank, offsets=np.full_like(blank.offsets, offset))
+
 
 def inherited(
     own: Accuracy, checks: Comparison, parents: Sequence[tuple[float, Accuracy]]

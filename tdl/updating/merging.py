@@ -25,7 +25,7 @@ from tdl.schema.names import find_name
 from tdl.table.scales import check_magnitudes
 from tdl.table.table import Table
 from tdl.updating import parts as reading
-from tdl.updating.inheritance import inherited
+from tdl.updating.inheritance import inherited, of_sample
 from tdl.updating.parts import Model, Part
 from tdl.updating.uniting import united
 
@@ -112,7 +112,9 @@ def _fitted(parts: Sequence[Part], spec: Spec) -> tuple[Mixture, About]:
         fitted = fit(plan, drawn, backend, checks)
         about, accuracy = fitted.about, None
         if about.accuracy and fitted.comparison and parents:
-            accuracy = inherited(about.accuracy, fitted.comparison, parents)
+            sample = [(1.0, of_sample(about.accuracy, _sample_rows(parts)))]
+            accuracy = inherited(about.accuracy, fitted.comparison, sample)
+            accuracy = inherited(accuracy, fitted.comparison, parents)
         rows = sum(part.rows for part in parts)
         if accuracy and np.isclose(accuracy.observations, rows, rtol=1e-3):
             accuracy = replace(accuracy, observations=rows)
@@ -121,6 +123,12 @@ def _fitted(parts: Sequence[Part], spec: Spec) -> tuple[Mixture, About]:
         if excess <= 0:
             return fitted.mixture, about
         plan = replace(plan, reserved=plan.reserved + int(excess) + 8)
+
+
+def _sample_rows(parts: Sequence[Part]) -> float:
+    """The size of a plain sample whose noise is that of the parts that hold only some rows."""
+    population = sum(part.population for part in parts)
+    return 1 / sum((x.population / population) ** 2 / len(x.values) for x in parts if x.sampled)
 
 
 def _parents(parts: Sequence[Part]) -> list[tuple[float, Accuracy]]:

@@ -53,6 +53,11 @@ class Part:
     accuracy: Accuracy | None = None
     notes: tuple[str, ...] = ()
 
+    @property
+    def sampled(self) -> bool:
+        """Whether the values are not the rows themselves, or not all of them."""
+        return self.modelled or len(self.values) < self.rows
+
     def only(self, columns: Sequence[Column], name: str) -> "Part":
         """With just the columns that have these ones' names, in their order."""
         names = [column.name for column in self.columns]

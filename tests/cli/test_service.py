@@ -30,7 +30,8 @@ main()
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     path = tmp_path_factory.mktemp("service") / "penguins.tdlm"
-    tdl.solve(Path(__file__).parents[2] / "specs" / "penguins.tdl").density.save(path)
+    data = Path(__file__).parents[2] / "specs" / "penguins.csv"
+    tdl.solve(tdl.parse("minimize nll"), data=data).density.save(path)
     return str(path)
 
 

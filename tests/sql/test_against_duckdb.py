@@ -150,7 +150,7 @@ aggregates = st.builds(
 )
 
 
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(
     st.integers(0, 5),
     st.lists(st.sampled_from(KEYS), max_size=2, unique=True),

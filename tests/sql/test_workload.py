@@ -32,7 +32,7 @@ def test_the_report_names_what_is_unused_and_measures_what_is_held_out(tmp_path)
     lines = [*PANELS, *PANELS, held, "SELECT max(x) FROM t", "SELECT max(x)  FROM t"]
     lines += ["SELECT count(*) FROM t WHERE n > x", "SELECT 'never closed", "DROP TABLE t"]
     (tmp_path / "log.sql").write_text(";\n".join(lines))
-    text = 'touchstone log = workload("log.sql", count=400)\nmodel tailored_mixture(components=6)'
+    text = 'touchstone log = workload("log.sql", count=400)\nmodel sv_mixture'
     result = tdl.solve(tdl.parse(text, folder=tmp_path), data=FRAME)
     assert result.report["notes"][:3] == [
         "log.sql has 12 statements; 5 cannot be used, and 1 of the 4 distinct others are held out",

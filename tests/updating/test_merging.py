@@ -9,10 +9,12 @@ import pytest
 from click.testing import CliRunner
 
 import tdl
+from tdl.accuracy.cases import Cases, GroupCases
 from tdl.cli import main
 from tdl.schema.columns import Column
 from tdl.table.encoding import decode
 from tdl.updating import merging, parts
+from tdl.updating.inheritance import of_sample
 from tdl.updating.parts import Part
 from tdl.updating.uniting import united
 
@@ -56,6 +58,15 @@ def test_a_merge_adds_up_rows_and_inherits_its_parents_errors(model):
     assert merged.ask(texts) == pytest.approx(model.ask(texts) * [4, 1], rel=0.05)
     for ours, theirs in zip(merged.answers(texts), other.answers(texts), strict=True):
         assert 0.5 < (ours.high - ours.low) / (theirs.high - theirs.low) < 2
+
+
+def test_a_samples_accuracy_is_its_standard_errors(model):
+    sample = of_sample(model.about.accuracy, 500)
+    cases = Cases(np.array([0.1, 0.5]), np.ones(2), np.full((2, 4), 0.7))
+    means = GroupCases(cases, np.array([2, 3]), np.array([0.5, 2.0]), np.ones(2))
+    assert sample.angles(cases) == pytest.approx(2.1 / np.sqrt(500))
+    errors = means.spread / np.sqrt(500 * cases.share)
+    assert sample.deviations(means) == pytest.approx(2.1 * errors, rel=0.03)
 
 
 def test_a_model_without_intervals_gives_one_without():
