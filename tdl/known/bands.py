@@ -16,7 +16,7 @@ from tdl.known.measures import NEGLIGIBLE, Measure
 
 # A condition keeps at least this share of the mass that it starts with.
 KEPT_SHARE = 0.01
-# On a column with steps or atoms, a quantile's level is passed by this much, to settle a tie.
+# Where a quantile's value has mass of its own, its level is passed by this much, to settle a tie.
 _CLEARANCE = 1e-6
 
 
@@ -83,11 +83,11 @@ class FactBands:
         form, binder = cast(LinearForm, fact.subject), Binder(columns)
         top = binder.compare(form, "<=", fact.fact.value + slack)
         bottom = binder.compare(form, "<", fact.fact.value - slack)
-        lumpy = any(columns[p].step or columns[p].atoms for p in form.positions)
-        clearance = min(_CLEARANCE, level / 2, (1 - level) / 2) if lumpy else 0.0
         matrix = self._measure.probabilities(
             [formulas.every(end, fact.condition) for end in (top, bottom)]
         )
+        tied = max(float(np.subtract(*(matrix @ self._measure.start))), 0.0)
+        clearance = min(_CLEARANCE, level / 2, (1 - level) / 2, tied / 4)
         return (
             matrix,
             [i, i],

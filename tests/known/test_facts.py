@@ -97,6 +97,12 @@ def test_a_total_of_zero_leaves_the_neighbouring_rows_alone(survey):
     )
 
 
+def test_a_quantile_may_be_a_step_that_no_row_has(survey):
+    rows = survey[["income"]].dropna().round().astype(int)
+    density = solve("column income: integer\nknown quantile(income, 0.5) = 41234", rows).density
+    assert density.ask("quantile(income, 0.5)") == 41234
+
+
 def test_a_condition_is_not_emptied(survey):
     error = conflict('known P(age > 200 | region = "north") = 0.5', survey)
     assert error.widening == pytest.approx(0.5, rel=1e-3)

@@ -95,6 +95,11 @@ def test_a_mean_far_from_the_middle_gives_an_exponential_and_a_note():
     assert "flat within" in result.report["notes"][0]
 
 
+def test_a_mean_of_dates_loses_no_digits():
+    spec = 'column t: date(min="2024-01-01", max="2024-12-31")\nknown mean(t) = "2024-03-01"'
+    assert str(tdl.solve(tdl.parse(spec)).density.ask("mean(t)")) == "2024-03-01"
+
+
 @pytest.mark.parametrize(("kind", "tolerance"), [("integer", 1e-4), ("real", 5e-4)])
 def test_a_fact_may_compare_columns(kind, tolerance):
     spec = f"column x, y: {kind}(min=0, max=9)\nknown P(x > y) = 0.8"

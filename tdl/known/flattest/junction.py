@@ -133,11 +133,15 @@ class Junction:
         """Each column's term lies in a bucket of its own, so a long sum needs no large table."""
         from scipy import sparse
 
-        total = form.constant * self.probabilities([event]).toarray()[0]
+        total, constant = np.zeros(len(self.start)), form.constant
         for position, coefficient in zip(form.positions, form.coefficients, strict=True):
             scope = tuple(sorted({position, *formulas.positions(event)}))
-            terms = sparse.csr_array(self._mean(scope, event, position)[None])
-            total += coefficient * self._spread(scope, terms).toarray()[0]
+            # From its least value, so that a column far from zero costs no digits.
+            least = self.cells[position].column.low
+            terms = self._mean(scope, event, position) - least * self._mean(scope, event)
+            total += coefficient * self._spread(scope, sparse.csr_array(terms[None])).toarray()[0]
+            constant += coefficient * least
+        total += constant * self.probabilities([event]).toarray()[0]
         return np.asarray(total)
 
     def nearest(self, bands: Sequence[Band]) -> Projection:
