@@ -12,7 +12,7 @@ def is_number(cells):
     return cells.dtype.kind in "iuf"
 
 
-def _equals(name, value):
+def equals(name, value):
     text = str(value).lower() if isinstance(value, bool | np.bool_) else str(value)
     return f'`{name}` = "{text.replace(chr(34), 2 * chr(34))}"'
 
@@ -27,7 +27,7 @@ def _filter(frame, distinct, rng):
         if code < 0:
             clauses.append((name, -1, -1, f"`{name}` is missing"))
         elif not is_number(frame[name]):
-            clauses.append((name, code, code, _equals(name, values[code])))
+            clauses.append((name, code, code, equals(name, values[code])))
         else:
             span = float(values[-1] - values[0])
             width = rng.uniform(0, span) if uniform else rng.exponential(span / 10)
@@ -67,7 +67,7 @@ def _cells(name, cells):
     """The texts of a column's cells and each row's number, or None for too many levels."""
     codes, values = pd.factorize(cells, sort=True)
     if not is_number(cells):
-        texts = [_equals(name, value) for value in values]
+        texts = [equals(name, value) for value in values]
     else:
         values = np.asarray(values, float)
         cuts = (values[1:] + values[:-1]) / 2
@@ -110,7 +110,7 @@ def group_means(frame, density):
             for name in numbers:
                 own = frame.groupby(key, observed=True)[name].agg(["mean", "sem", "count"])
                 own = own[(own["count"] >= 30) & (own["sem"] > 1e-9)]
-                texts += [f"mean(`{name}` | {_equals(key, level)})" for level in own.index]
+                texts += [f"mean(`{name}` | {equals(key, level)})" for level in own.index]
                 means, errors = [*means, *own["mean"]], [*errors, *own["sem"]]
     return np.abs(density.ask(texts) - means) / errors if texts else np.empty(0)
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from tdl.api import CrossTabs, Floats, Goal, Ints, Lookup, Order, qmc_sample
-from tdl_families.tailored import sweeps
+from tdl_families.tailored import losses
 from tdl_families.tailored.frame import Frame
 from tdl_families.tailored.gaussian import F
-from tdl_families.tailored.gradients import Gradient, loss_of
+from tdl_families.tailored.gradients import Gradient
 from tdl_families.tailored.layouts import Run, clause_run, joined, weighted_run
 from tdl_families.tailored.means import Means
 from tdl_families.tailored.parameters import Parameters, Strand
@@ -21,8 +21,8 @@ from tdl_families.tailored.rounding import mixture_of
 from tdl_families.tailored.tree import Tree
 
 _SORTED_ROWS = 2**18
-# A node's work on its clauses, and each number's means and chances of being present.
-_Leaves = tuple[Floats, list[tuple[Floats, Floats]]]
+# The means of each of a node's numbers, and its chances of being present.
+_Leaves = list[tuple[Floats, Floats]]
 
 
 @dataclass
@@ -86,7 +86,7 @@ class CrossTabGradient(Gradient):
             place[tabs.first[self._centred]], place[tabs.second[self._centred] + 1]
         )
         first, second = tabs.owners[tabs.first], tabs.owners[tabs.second]
-        self._loss = loss_of(goal, 1.0)
+        self._loss = losses.loss_of(goal, 1.0)
         self._loss.scale[:] *= emphases(tabs, emphasis) * (
             (first < 0) | (latent[first] != latent[second])
         )
@@ -162,7 +162,7 @@ class CrossTabGradient(Gradient):
             for child in node.children:
                 span = slice(nodes[child].start - node.start, nodes[child].stop - node.start)
                 by_lines[child] = strand.down(child, lines[child], back[span])
-            self._push(parameters, strand, node, back, *kept[number])
+            self._push(parameters, strand, node, back, kept[number])
         for number in range(len(nodes) - 1, 0, -1):
             parent = tree.structure.parents[number]
             by_shares[parent] += strand.up(number, by_shares[number][None])[0]
@@ -181,7 +181,7 @@ class CrossTabGradient(Gradient):
 
     def _slopes(self, moments: Floats) -> Floats:
         """The loss's slope by each product of two lines."""
-        found = sweeps.slopes(self._loss, self._every, self._values(moments))
+        found = losses.slopes(self._loss, self._every, self._values(moments))
         slopes, centres = np.zeros(moments.size, F), self._tabs.centres[self._centred]
         slopes[self._at] = found
         slopes[self._beside] = -centres * found[self._centred]
@@ -192,15 +192,13 @@ class CrossTabGradient(Gradient):
     ) -> _Leaves:
         """Fill in a node's own lines, and give what `_push` needs of them."""
         count, states = len(node.clauses), lines.shape[1]
-        work, numbers = np.empty((count, sweeps.WORK_LINES * states), F), []
-        sweeps.clause_lines(strand.leaves, self._clauses, node.clauses, strand.natural, work)
-        lines[:count] = work[:, :states]
+        lines[:count], numbers = strand.factors(self._clauses, node.clauses, states), []
         for place, position in enumerate(node.numbers):
             span, present = parameters.spans[position], strand.present(position)
             means = self._means[position].at(parameters.centres[span], parameters.widths[span])
             lines[count + 2 * place], lines[count + 2 * place + 1] = means[0] * present, present
             numbers.append((means, present))
-        return work, numbers
+        return numbers
 
     def _push(
         self,
@@ -208,13 +206,10 @@ class CrossTabGradient(Gradient):
         strand: Strand,
         node: _Node,
         slopes: Floats,
-        work: Floats,
-        numbers: list[tuple[Floats, Floats]],
+        numbers: _Leaves,
     ) -> None:
         count = len(node.clauses)
-        work[:, : slopes.shape[1]] = slopes[:count]
-        given = strand.leaves, self._clauses, node.clauses, strand.natural
-        sweeps.push_lines(*given, work, strand.gradient)
+        strand.push_factors(self._clauses, node.clauses, slopes[:count])
         for place, (position, (means, present)) in enumerate(
             zip(node.numbers, numbers, strict=True)
         ):

@@ -1,10 +1,11 @@
-"""Compiled Gaussian densities, tails and means in float32, vectorised over the states."""
+"""Compiled Gaussian densities, tails and means in float32, of numbers or of vectors."""
 
 from typing import Any
 
 import numpy as np
 
 from tdl.api import Floats, compiled, inlined
+from tdl_families.tailored.lanes import if_over, magnitude, nearest_whole, two_to
 
 F = np.float32
 
@@ -12,19 +13,19 @@ F = np.float32
 @inlined
 def bell(z: Any) -> Any:
     """The standard Gaussian density to 4e-6 of itself, and never under 2e-17."""
-    y = min(z * z, F(75)) * F(-0.72134752)
-    whole = np.rint(y)
+    y = if_over(z * z, F(75), F(75), z * z) * F(-0.72134752)
+    whole = nearest_whole(y)
     r = y - whole
     series = F(0.398942) + r * (
         F(0.27651596) + r * (F(0.09584498) + r * (F(0.02230755) + r * F(0.0038179)))
     )
-    return series * np.int32((np.int32(whole) + np.int32(127)) << np.int32(23)).view(np.float32)
+    return series * two_to(whole)
 
 
 @inlined
 def mills(z: Any) -> Any:
     """P(Z > |z|) over the density: Abramowitz & Stegun 26.2.17."""
-    t = F(1) / (F(1) + F(0.2316419) * abs(z))
+    t = F(1) / (F(1) + F(0.2316419) * magnitude(z))
     return t * (
         F(0.31938153)
         + t * (F(-0.356563782) + t * (F(1.781477937) + t * (F(-1.821255978) + t * F(1.330274429))))

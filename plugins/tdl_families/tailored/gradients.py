@@ -5,17 +5,12 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from tdl.api import Boxes, Floats, Goal, Ints, qmc_sample
-from tdl_families.tailored import sweeps
+from tdl_families.tailored import losses
 from tdl_families.tailored.frame import Frame
 from tdl_families.tailored.layouts import box_layout, row_layout
 from tdl_families.tailored.parameters import Parameters, Strand
 from tdl_families.tailored.rounding import mixture_of
 
-# An absolute loss is quadratic within this of its target.
-KNEE = 3e-4
-# The deviance of a mean grows only in proportion past this many standard errors, at no more than
-# `_MANY` rows, so that one group whose values hardly differ cannot rule the descent.
-_ROBUST, _MANY = 3.0, 10_000
 _VALUED = 4000
 
 
@@ -52,22 +47,6 @@ class Gradient(ABC):
         """Add these items' part of the gradient to the strand's."""
 
 
-def loss_of(goal: Goal, presence: Floats | float, knee: float = KNEE) -> sweeps.Loss:
-    """The goal's loss, for functions with this `presence` in a batch."""
-    knees, growth = np.full(len(goal.targets), 0.5), np.zeros(len(goal.targets))
-    if goal.power == 1:
-        # Where a function weighs more than most, its error is expected to be smaller.
-        knees = knee * np.minimum(1, np.sqrt(goal.scale.min() / goal.scale))
-    ceiling = np.full(len(knees), 1.0 if goal.power == 1 else np.inf)
-    if goal.poisson is not None:
-        assert goal.variances is not None
-        errors = np.sqrt(goal.variances * max(2 * goal.smoothing, 1 / _MANY))
-        ceiling = np.where(goal.poisson, ceiling, 2 * _ROBUST * errors)
-        knees[goal.poisson], growth[goal.poisson] = goal.smoothing / 2, 0.5
-    targets, scale = goal.targets.astype(float), goal.scale / presence
-    return sweeps.Loss(targets, scale, knees, growth, ceiling, float(goal.epsilon))
-
-
 class BoxGradient(Gradient):
     """Exact, for boxes and unions of boxes."""
 
@@ -81,12 +60,15 @@ class BoxGradient(Gradient):
         super().__init__(visits, batch, rng)
         self._layout, owner = box_layout(frame, boxes.count, boxes.clauses)
         starts = np.arange(boxes.count + 1) if boxes.starts is None else boxes.starts
-        self._starts, self._loss = np.searchsorted(owner, starts), loss_of(goal, self.presence)
+        self._starts, self._loss = (
+            np.searchsorted(owner, starts),
+            losses.loss_of(goal, self.presence),
+        )
         self._sizes, self._goal = np.diff(self._starts), goal
         # The sweep finds the slope itself where a function is one box, from that box's own entry.
         function = np.repeat(np.arange(len(boxes)), self._sizes)
         by_box = (part[function] for part in self._loss[:5])
-        self._by_box = sweeps.Loss._make([*by_box, self._loss.epsilon])
+        self._by_box = losses.Loss._make([*by_box, self._loss.epsilon])
 
     def value(self, parameters: Parameters, strand: Strand) -> float:
         """Estimated from the first functions."""
@@ -105,7 +87,7 @@ class BoxGradient(Gradient):
             place = np.repeat(np.arange(len(unions)), sizes)
             boxes = np.arange(len(place)) + (self._starts[unions] - np.cumsum(sizes) + sizes)[place]
             masses = np.exp(strand.sweep(self._layout, boxes))
-            slopes = sweeps.slopes(self._loss, unions, np.bincount(place, masses).astype(float))
+            slopes = losses.slopes(self._loss, unions, np.bincount(place, masses).astype(float))
             strand.sweep(self._layout, boxes, weights=slopes[place] * masses)
 
 
@@ -119,7 +101,7 @@ class ScoreGradient(Gradient):
     def __init__(self, goal: Goal, rows: int, memory: float, rng: np.random.Generator) -> None:
         super().__init__(np.ones(1, int), 1, rng)
         self._functions, self._rows, self._memory = goal.functions, rows, memory
-        self._loss = loss_of(goal, 1.0, max(KNEE, 1 / np.sqrt(rows * memory)))
+        self._loss = losses.loss_of(goal, 1.0, max(losses.KNEE, 1 / np.sqrt(rows * memory)))
         self._values, self._draws = goal.targets.astype(float), 0
 
     def add(self, parameters: Parameters, strand: Strand, batch: Ints) -> None:
@@ -128,8 +110,8 @@ class ScoreGradient(Gradient):
         needed.update(*(rule.positions for rule in frame.rules if needed & {*rule.positions}))
         rows = qmc_sample(mixture, sorted(needed), self._rows, int(self.rng.integers(2**31)))
         results = self._functions.checked(rows).astype(np.float32)
-        losses = results @ sweeps.slopes(self._loss, np.arange(len(self._values)), self._values)
+        pulls = results @ losses.slopes(self._loss, np.arange(len(self._values)), self._values)
         self._draws += 1
         self._values += (results.mean(axis=0) - self._values) / min(self._draws, self._memory)
         layout = row_layout(frame, frame.encoded(rows), needed)
-        strand.sweep(layout, np.arange(len(rows)), weights=(losses - losses.mean()) / len(rows))
+        strand.sweep(layout, np.arange(len(rows)), weights=(pulls - pulls.mean()) / len(rows))

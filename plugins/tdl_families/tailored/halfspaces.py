@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tdl.api import Floats, Goal, Halfspaces, Ints, Lookup, Numeric, compiled
-from tdl_families.tailored import sweeps
+from tdl_families.tailored import losses
 from tdl_families.tailored.frame import FARTHEST, NARROWEST, WIDEST, Frame
 from tdl_families.tailored.gaussian import F, bell, mills
-from tdl_families.tailored.gradients import Gradient, loss_of
+from tdl_families.tailored.gradients import Gradient
 from tdl_families.tailored.parameters import Parameters, Strand
 from tdl_families.tailored.rounding import mixture_of
 
@@ -78,7 +78,7 @@ class HalfspaceGradient(Gradient):
     ) -> None:
         super().__init__(np.ones(len(halfspaces.directions), int), batch / halfspaces.per, rng)
         self._halfspaces, self._targets = halfspaces, goal.targets
-        self._loss, self._tables = loss_of(goal, self.presence[0]), dict[int, Floats]()
+        self._loss, self._tables = losses.loss_of(goal, self.presence[0]), dict[int, Floats]()
         self._keys: list[tuple[int, list[int], Floats]] = []
         # float32 needs each column centred and scaled, and each direction of unit length.
         positions = halfspaces.positions
@@ -176,7 +176,7 @@ class HalfspaceGradient(Gradient):
 
 @compiled
 def _slopes(
-    loss: sweeps.Loss,
+    loss: losses.Loss,
     limits: Floats,
     per: int,
     batch: Ints,
@@ -213,7 +213,7 @@ def _slopes(
                     first[k] += height
                     second[k] += height * z
                     value += share
-            slope = sweeps.slope_of(loss, function, value)
+            slope = losses.slope_of(loss, function, value)
             for k in range(count):
                 by_weight[k] += slope * shares[k]
                 by_mean[k] -= slope * first[k]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tdl.api import Bools, Clauses, Floats, Ints, Pieces, Ranges, score_intervals
-from tdl_families.tailored import sweeps
+from tdl_families.tailored import leaves, sweeps
 from tdl_families.tailored.frame import FARTHEST, WIDEST, Frame
 
 # A row's cell that spans less than this in scores is a point, on a grid of this step.
@@ -28,7 +28,7 @@ class Run(NamedTuple):
 
 
 class Layout(NamedTuple):
-    clauses: sweeps.Clauses
+    clauses: leaves.Clauses
     items: sweeps.Items
 
 
@@ -122,7 +122,7 @@ def _numeric(
     return Run(position, constant, edge_of, edges, signs, gaps, ones, 1.0 * ones)
 
 
-def joined(runs: Sequence[Run]) -> sweeps.Clauses:
+def joined(runs: Sequence[Run]) -> leaves.Clauses:
     """The runs' clauses, numbered in order."""
 
     def every(field: str, kind: type) -> np.ndarray:
@@ -134,7 +134,7 @@ def joined(runs: Sequence[Run]) -> sweeps.Clauses:
 
     sizes = [len(run.constant) for run in runs]
     (edge_starts, by_edge), (starts, order) = grouped("edge_of"), grouped("outcome_of")
-    return sweeps.Clauses(
+    return leaves.Clauses(
         column=np.repeat([run.position for run in runs], sizes).astype(np.uint32),
         constant=every("constant", np.float32),
         edge_starts=edge_starts.astype(np.int64),

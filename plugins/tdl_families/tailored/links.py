@@ -6,10 +6,8 @@ into lanes, so that each entry of the table costs one vector operation.
 
 from typing import NamedTuple
 
-import numpy as np
-
 from tdl.api import Floats, Ints, compiled_in_place, inlined
-from tdl_families.tailored.lanes import LANES, TILE, dot, every, load, store, times_plus, transpose
+from tdl_families.tailored.lanes import LANES, TILE, lanes_at, lanes_of, store, summed, transpose
 
 
 class Links(NamedTuple):
@@ -64,13 +62,13 @@ def up(
     fallback, background = natural[links.fallback[node] :], natural[links.background[node] :]
     for line in range(0, len(child), LANES):
         _to_lanes(child, line, child_at, outcomes, below)
-        overall = every(np.float32(0))
+        overall = lanes_of(0)
         for j in range(outcomes):
-            overall = times_plus(every(background[j]), load(below, j * LANES), overall)
+            overall += background[j] * lanes_at(below, j * LANES)
         for k in range(states):
-            total = times_plus(every(fallback[k]), overall, every(np.float32(0)))
+            total = fallback[k] * overall
             for e in range(starts[k], starts[k + 1]):
-                total = times_plus(every(natural[e]), load(below, links.outcome[e] * LANES), total)
+                total += natural[e] * lanes_at(below, links.outcome[e] * LANES)
             store(above, k * LANES, total)
         _from_lanes(above, parent, line, parent_at, states)
 
@@ -96,23 +94,22 @@ def down(
         gradient[links.fallback[node] :],
         gradient[links.background[node] :],
     )
-    zero = every(np.float32(0))
     for line in range(0, len(child), LANES):
         _to_lanes(child, line, child_at, outcomes, below)
         _to_lanes(by_parent, line, parent_at, states, above)
-        overall = fallen = zero
+        overall = fallen = lanes_of(0)
         for k in range(states):
-            fallen = times_plus(every(fallback[k]), load(above, k * LANES), fallen)
+            fallen += fallback[k] * lanes_at(above, k * LANES)
         for j in range(outcomes):
-            value = load(below, j * LANES)
-            overall = times_plus(every(background[j]), value, overall)
-            by_background[j] += dot(fallen, value)
-            store(back, j * LANES, times_plus(every(background[j]), fallen, zero))
+            value = lanes_at(below, j * LANES)
+            overall += background[j] * value
+            by_background[j] += summed(fallen * value)
+            store(back, j * LANES, background[j] * fallen)
         for k in range(states):
-            slope = load(above, k * LANES)
-            by_fallback[k] += dot(slope, overall)
+            slope = lanes_at(above, k * LANES)
+            by_fallback[k] += summed(slope * overall)
             for e in range(starts[k], starts[k + 1]):
                 at = links.outcome[e] * LANES
-                gradient[e] += dot(slope, load(below, at))
-                store(back, at, times_plus(every(natural[e]), slope, load(back, at)))
+                gradient[e] += summed(slope * lanes_at(below, at))
+                store(back, at, lanes_at(back, at) + natural[e] * slope)
         _from_lanes(back, by_child, line, child_at, outcomes)

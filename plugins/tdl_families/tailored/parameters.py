@@ -1,5 +1,6 @@
 """A tree's parameters as flat vectors, for runs of steps in which its shape stays the same."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -12,19 +13,27 @@ from tdl_families.tailored.frame import FARTHEST, NARROWEST, WIDEST
 from tdl_families.tailored.gaussian import F
 from tdl_families.tailored.lanes import LANES, TILE
 from tdl_families.tailored.layouts import Layout
+from tdl_families.tailored.leaves import Clauses, Leaves, clause_lines, push_lines
+from tdl_families.tailored.losses import Loss
 from tdl_families.tailored.tree import Tree
 
 # A step's work is split the same way on any machine, so that its sums round alike.
 STRANDS = 2
 LEAST_MASS = 1e-10
 _SMALL = 600
-_NO_LOSS = sweeps.Loss._make([*np.empty((5, 0)), 0.0])
+_NO_LOSS = Loss._make([*np.empty((5, 0)), 0.0])
 _PRESENT = np.array([[1, 0]], F)
 _NO_WEIGHTS, _NO_TRIPLES = np.empty(0, F), np.empty((0, 3), np.int64)
 
 
 def padded(count: int, unit: int = TILE) -> int:
     return -(-count // unit) * unit
+
+
+def _aligned(*shape: int) -> Floats:
+    """Zeros that start on a cache line, so that no whole tile straddles two."""
+    spare = np.zeros(math.prod(shape) + TILE, F)
+    return spare[-spare.ctypes.data // spare.itemsize % TILE :][: len(spare) - TILE].reshape(shape)
 
 
 class Parameters:
@@ -89,8 +98,8 @@ class Parameters:
             outcome,
             *np.array(others),
         )
-        self.leaves = sweeps.Leaves._make([*leaves, len(self.centres)])
-        self.natural = np.zeros(size, F)
+        self.leaves = Leaves._make([*leaves, len(self.centres)])
+        self.natural = np.zeros(size + TILE, F)
 
     def normalised(self, masses: Floats) -> Floats:
         return np.asarray(masses / np.bincount(self.group, masses)[self.group])
@@ -152,15 +161,21 @@ class Strand:
         self.by_weights = self.gradient[count : count + self.links.states[0]]
         sizes = np.array([padded(count) for count in self.links.states])
         first, sent = np.cumsum([0, *sizes]), np.cumsum([0, 0, *sizes[self.links.parent[1:]]])
-        lanes, work = LANES if len(sizes) > 1 else 1, np.maximum(self.leaves.states, 0).sum()
+        lanes, width = LANES if len(sizes) > 1 else 1, first[-1] + TILE
+        real = [np.arange(size) < own for size, own in zip(sizes, self.links.states, strict=True)]
+        inside, outside, joint = _aligned(3, lanes, width)
         self.space = sweeps.Space(
-            first,
-            sent,
-            *np.zeros((3, lanes, first[-1] + TILE), F),
-            np.zeros((lanes, sent[-1] + TILE), F),  # type: ignore[call-arg]
-            np.zeros((lanes, sweeps.WORK_LINES * work), F),
-            np.zeros((lanes, len(sizes)), F),
-            np.zeros((3, sizes.max() * LANES), F),
+            first=first,
+            sent=sent,
+            real=np.concatenate(real).astype(F),
+            inside=inside,
+            outside=outside,
+            joint=joint,
+            messages=_aligned(lanes, sent[-1] + TILE),
+            totals=np.zeros((lanes, len(sizes)), F),
+            active=np.zeros((lanes, width // TILE), np.int64),
+            counts=np.zeros((lanes, len(sizes)), np.int64),
+            turned=_aligned(3, sizes.max() * LANES),
         )
 
     def sweep(
@@ -168,7 +183,7 @@ class Strand:
         layout: Layout,
         batch: Ints,
         *,
-        loss: sweeps.Loss = _NO_LOSS,
+        loss: Loss = _NO_LOSS,
         weights: Floats = _NO_WEIGHTS,
         triples: Ints = _NO_TRIPLES,
         gains: Floats = _NO_LOSS.targets,
@@ -177,11 +192,22 @@ class Strand:
         given = self.links, self.leaves, *layout, batch, self.natural, self.space, loss
         return sweeps.sweep(*given, weights.astype(F), triples, gains, self.gradient)
 
+    def factors(self, clauses: Clauses, numbers: Ints, states: int) -> Floats:
+        """The (numbers, states) factors of these clauses, which belong to one node."""
+        lines = np.empty((len(numbers), padded(states)), F)
+        clause_lines(self.leaves, clauses, numbers, self.natural, lines)
+        return lines[:, :states]
+
+    def push_factors(self, clauses: Clauses, numbers: Ints, slopes: Floats) -> None:
+        """The adjoint of `factors`."""
+        given = self.leaves, clauses, numbers, self.natural, np.arange(0, slopes.shape[1], TILE)
+        push_lines(*given, _tiled(slopes), self.gradient)
+
     def up(self, node: int, child: Floats) -> Floats:
         """The parent's expectations of (lines, the node's states) values."""
         states, lines = self.links.states[self.links.parent[node]], _tiled(child)
         parent = np.empty((len(lines), padded(states)), F)
-        link.up(self.links, node, self.natural, lines, 0, parent, 0, self.space.tiles)
+        link.up(self.links, node, self.natural, lines, 0, parent, 0, self.space.turned)
         return parent[: len(child), :states]
 
     def down(self, node: int, child: Floats, by_parent: Floats) -> Floats:
@@ -189,7 +215,7 @@ class Strand:
         lines = _tiled(child)
         by_child = np.empty_like(lines)
         given = self.links, node, self.natural, lines, 0, _tiled(by_parent), 0
-        link.down(*given, by_child, self.gradient, self.space.tiles)
+        link.down(*given, by_child, self.gradient, self.space.turned)
         return by_child[: len(child), : child.shape[1]]
 
     def _table(self, vector: Floats, position: int, outcomes: int) -> tuple[Floats, Floats, Floats]:

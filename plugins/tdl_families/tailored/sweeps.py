@@ -3,9 +3,8 @@
 The upward sweep multiplies each node's factors and its children's messages, and the downward one
 is its adjoint. A row is a box too, and the gradient of its log mass holds EM's statistics.
 
-`natural` and `gradient` are flat and laid out alike. For Gaussian g of G, `natural` has the centre
-at g and 1 / width at G + g; `gradient` has the slopes by centre / width and by log width there,
-and the mass of the rows that it has seen at 2G + g.
+The halves of a split state are neighbours, so the states that suit a row or a narrow box lie in a
+few tiles. Both sweeps pass over the tiles whose shares have become negligible.
 """
 
 import math
@@ -15,46 +14,25 @@ import numpy as np
 
 from tdl.api import Floats, Ints, compiled, compiled_in_place, inlined
 from tdl_families.tailored import links as link
-from tdl_families.tailored.gaussian import F, bell, mills
+from tdl_families.tailored.gaussian import F
+from tdl_families.tailored.lanes import (
+    TILE,
+    any_over,
+    if_over,
+    magnitude,
+    store,
+    summed,
+    tile_at,
+    tile_of,
+)
+from tdl_families.tailored.leaves import Clauses, Leaves, add, factor_of, factor_parts, push
 from tdl_families.tailored.links import Links
+from tdl_families.tailored.losses import Loss, slope_of
 
-_TINY, _NEGLIGIBLE = F(1e-18), F(1e-14)
+# A state is left out under this share of a node's product so far, or of the posterior.
+_NEGLIGIBLE, _UNLIKELY = F(1e-12), F(1e-8)
 # The most that losing a split is taken to cost one row, in nats.
 _WORST = 12.0
-WORK_LINES = 5
-
-
-class Leaves(NamedTuple):
-    """For each column: its node and that node's states, and where its parameters start, or -1.
-
-    A table's entries are spread over dense `lines`, one for each outcome. `gaussians` is G.
-    """
-
-    node: Ints
-    states: Ints
-    centres: Ints
-    lines: Ints
-    fallback: Ints
-    background: Ints
-    gaussians: int
-
-
-class Clauses(NamedTuple):
-    """Clauses in latent scores. Each `*_starts` array says where a clause's run in the next begins.
-
-    A clause's factor is P(present) * (constant + sum of sign * Phi(edge)) + the weighted sum of
-    its outcomes' masses. An edge whose sign is 0 stands for the density at that point. Outcome 0
-    of the list is the present cell of any numeric column.
-    """
-
-    column: Ints
-    constant: Floats
-    edge_starts: Ints
-    edges: Floats
-    signs: Floats
-    outcome_starts: Ints
-    outcomes: Ints
-    weights: Floats
 
 
 class Items(NamedTuple):
@@ -64,239 +42,82 @@ class Items(NamedTuple):
     clauses: Ints
 
 
-class Loss(NamedTuple):
-    """A loss of each function's value v, whose slope is scale * sign(r) * min(size, ceiling).
-
-    r = v - target, and size = max(|r| - epsilon, 0) / (knee + growth * v).
-    """
-
-    targets: Floats
-    scale: Floats
-    knee: Floats
-    growth: Floats
-    ceiling: Floats
-    epsilon: float
-
-
 class Space(NamedTuple):
-    """One thread's working arrays, with a line for each lane.
+    """One thread's working arrays. All but `first`, `sent`, `real` and `turned` have a line a lane.
 
-    Node n's states start at column `first[n]`, and its message to its parent's at `sent[n]`.
+    Node n's states start at column `first[n]`, and its message to its parent's at `sent[n]`. `real`
+    is 1 at a state and 0 in the padding. The first states of the node's `counts[lane, n]` tiles
+    that are still in play are listed in `active`, from `first[n]` / TILE.
     """
 
     first: Ints
     sent: Ints
+    real: Floats
     inside: Floats
     outside: Floats
     joint: Floats
     messages: Floats
-    work: Floats
     totals: Floats
-    tiles: Floats
+    active: Ints
+    counts: Ints
+    turned: Floats
 
 
 @inlined
-def slope_of(loss: Loss, function: int, value: Any) -> Any:
-    residual = value - loss.targets[function]
-    width = loss.knee[function] + loss.growth[function] * max(value, 0.0)
-    size = min(max(abs(residual) - loss.epsilon, 0.0) / width, loss.ceiling[function])
-    return F(loss.scale[function] * (size if residual > 0 else -size))
-
-
-@compiled
-def slopes(loss: Loss, functions: Ints, values: Floats) -> Floats:
-    out = np.empty(len(values), F)
-    for place in range(len(values)):
-        out[place] = slope_of(loss, functions[place], values[place])
-    return out
+def _tiles(space: Space, w: int, node: int) -> Any:
+    start = space.first[node] // TILE
+    return space.active[w, start : start + space.counts[w, node]]
 
 
 @inlined
-def _add_outcomes(
-    leaves: Leaves,
-    clauses: Clauses,
-    column: int,
-    first: int,
-    last: int,
-    natural: Floats,
-    out: Floats,
-) -> None:
-    count, overall = len(out), F(0)
-    for o in range(first, last):
-        outcome, weight = clauses.outcomes[o], clauses.weights[o]
-        line = natural[leaves.lines[column] + outcome * count :]
-        overall += weight * natural[leaves.background[column] + outcome]
-        for k in range(count):
-            out[k] += weight * line[k]
-    fallback = natural[leaves.fallback[column] :]
-    for k in range(count):
-        out[k] += overall * fallback[k]
-
-
-@inlined
-def _push_outcomes(
-    leaves: Leaves,
-    clauses: Clauses,
-    column: int,
-    first: int,
-    last: int,
-    natural: Floats,
-    slope: Floats,
-    gradient: Floats,
-) -> None:
-    count, overall, fallen = len(slope), F(0), F(0)
-    fallback = natural[leaves.fallback[column] :]
-    for k in range(count):
-        fallen += slope[k] * fallback[k]
-    for o in range(first, last):
-        outcome, weight = clauses.outcomes[o], clauses.weights[o]
-        line = gradient[leaves.lines[column] + outcome * count :]
-        overall += weight * natural[leaves.background[column] + outcome]
-        gradient[leaves.background[column] + outcome] += weight * fallen
-        for k in range(count):
-            line[k] += weight * slope[k]
-    line = gradient[leaves.fallback[column] :]
-    for k in range(count):
-        line[k] += overall * slope[k]
-
-
-@inlined
-def _lines(work: Floats, count: int) -> Any:
-    return (
-        work[:count],
-        work[count : 2 * count],
-        work[2 * count : 3 * count],
-        work[3 * count : 4 * count],
-        work[4 * count : 5 * count],
-    )
-
-
-@inlined
-def _factor(leaves: Leaves, clauses: Clauses, clause: int, natural: Floats, work: Floats) -> None:
-    """Fill `work` with the factor, its Gaussian part, that part's two slopes, and P(present)."""
-    column = clauses.column[clause]
-    count, at = leaves.states[column], leaves.centres[column]
-    factor, part, by_centre, by_width, present = _lines(work, count)
-    first, last = clauses.edge_starts[clause], clauses.edge_starts[clause + 1]
-    constant = clauses.constant[clause]
-    if at < 0:
-        for k in range(count):
-            factor[k] = 0
-    elif last == first + 1 and clauses.signs[first] == 0:
-        centre, sharp, edge = natural[at:], natural[at + leaves.gaussians :], clauses.edges[first]
-        for k in range(count):
-            z = (edge - centre[k]) * sharp[k]
-            height = bell(z) * sharp[k]
-            factor[k] = part[k] = height
-            by_centre[k] = height * z
-            by_width[k] = height * (z * z - F(1))
+def _rescale(space: Space, w: int, node: int) -> None:
+    """Scale a node's product to a sum of 1, or start it at 1 if its total is still 0."""
+    at, count = space.first[node], 0
+    inside, active = space.inside[w, at:], space.active[w, at // TILE :]
+    if space.totals[w, node] == 0:
+        for k in range(0, space.first[node + 1] - at, TILE):
+            store(inside, k, tile_at(space.real, at + k))
+            active[count] = k
+            count += 1
     else:
-        centre, sharp = natural[at:], natural[at + leaves.gaussians :]
-        # Whole units gather in `factor` and tails in `part`, so that no far tail is rounded away.
-        for k in range(count):
-            factor[k] = constant
-            part[k] = by_centre[k] = by_width[k] = 0
-        for e in range(first, last):
-            edge, sign = clauses.edges[e], clauses.signs[e]
-            if sign == 0:
-                for k in range(count):
-                    z = (edge - centre[k]) * sharp[k]
-                    height = bell(z) * sharp[k]
-                    part[k] += height
-                    by_centre[k] += height * z
-                    by_width[k] += height * (z * z - F(1))
-            else:
-                for k in range(count):
-                    z = (edge - centre[k]) * sharp[k]
-                    height = sign * bell(z)
-                    tail = height * mills(z)
-                    factor[k] += sign if z > 0 else F(0)
-                    part[k] += -tail if z > 0 else tail
-                    by_centre[k] -= height
-                    by_width[k] -= height * z
-        for k in range(count):
-            part[k] = factor[k] = max(factor[k] + part[k], _TINY)
-    if at >= 0 and leaves.lines[column] >= 0:
-        for k in range(count):
-            present[k] = 0
-        _add_outcomes(leaves, clauses, column, 0, 1, natural, present)
-        for k in range(count):
-            factor[k] *= present[k]
-    first, last = clauses.outcome_starts[clause], clauses.outcome_starts[clause + 1]
-    if first < last:
-        _add_outcomes(leaves, clauses, column, first, last, natural, factor)
+        inverse = F(1) / space.totals[w, node]
+        for t in range(space.counts[w, node]):
+            k = active[count] = active[t]
+            share = tile_at(inside, k) * inverse
+            store(inside, k, if_over(share, _NEGLIGIBLE, share, F(0)))
+            count += any_over(share, _NEGLIGIBLE)
+    space.counts[w, node] = count
 
 
 @inlined
-def _push(
-    leaves: Leaves, clauses: Clauses, clause: int, natural: Floats, work: Floats, gradient: Floats
-) -> None:
-    """Add one clause's gradient, where the slope by its factor has replaced that in `work`."""
-    column = clauses.column[clause]
-    count, at = leaves.states[column], leaves.centres[column]
-    slope, part, by_centre, by_width, present = _lines(work, count)
-    first, last = clauses.outcome_starts[clause], clauses.outcome_starts[clause + 1]
-    if first < last:
-        _push_outcomes(leaves, clauses, column, first, last, natural, slope, gradient)
-    if at < 0:
-        return
-    if leaves.lines[column] >= 0:
-        for k in range(count):
-            slope[k], present[k] = slope[k] * present[k], slope[k] * part[k]
-        _push_outcomes(leaves, clauses, column, 0, 1, natural, present, gradient)
-    line = gradient[at:]
-    for k in range(count):
-        line[k] += slope[k] * by_centre[k]
-    line = gradient[at + leaves.gaussians :]
-    for k in range(count):
-        line[k] += slope[k] * by_width[k]
-    line = gradient[at + 2 * leaves.gaussians :]
-    for k in range(count):
-        line[k] += slope[k] * part[k]
-
-
-@compiled_in_place
-def clause_lines(
-    leaves: Leaves, clauses: Clauses, numbers: Ints, natural: Floats, work: Floats
-) -> None:
-    """Each clause's own line of `work`, which starts with its factor."""
-    for place in range(len(numbers)):
-        _factor(leaves, clauses, numbers[place], natural, work[place])
-
-
-@compiled_in_place
-def push_lines(
-    leaves: Leaves, clauses: Clauses, numbers: Ints, natural: Floats, work: Floats, gradient: Floats
-) -> None:
-    """The adjoint of `clause_lines`, once each factor has been replaced by the slope by it."""
-    for place in range(len(numbers)):
-        _push(leaves, clauses, numbers[place], natural, work[place], gradient)
+def _multiply(space: Space, w: int, node: int, factors: Floats) -> Any:
+    """Take these factors into a node's product, and give its new total."""
+    _rescale(space, w, node)
+    inside, tiles, total = space.inside[w, space.first[node] :], _tiles(space, w, node), tile_of(0)
+    for t in range(len(tiles)):
+        share = tile_at(inside, tiles[t]) * tile_at(factors, tiles[t])
+        store(inside, tiles[t], share)
+        total += share
+    space.totals[w, node] = summed(total) + F(1e-30)
+    return space.totals[w, node]
 
 
 @inlined
-def _multiply(inside: Floats, factor: Floats, before: Any) -> Any:
-    """Scale a node's product to a sum of 1, and take in a factor. `before` is 0 if it has none."""
-    total = F(1e-30)
-    if before == 0:
-        for k in range(len(inside)):
-            inside[k] = factor[k]
-            total += factor[k]
-    else:
-        inverse = F(1) / before
-        for k in range(len(inside)):
-            share = inside[k] * inverse
-            share = share * factor[k] if share > _NEGLIGIBLE else F(0)
-            inside[k] = share
-            total += share
-    return total
-
-
-@inlined
-def _normalise(inside: Floats, total: Any) -> None:
-    inverse = F(1) / total
-    for k in range(len(inside)):
-        share = inside[k] * inverse
-        inside[k] = share if share > _NEGLIGIBLE else F(0)
+def _take_in(
+    leaves: Leaves, clauses: Clauses, clause: int, natural: Floats, space: Space, w: int
+) -> Any:
+    """As `_multiply`, by a clause's factors, which are found only where they are needed."""
+    node = leaves.node[clauses.column[clause]]
+    _rescale(space, w, node)
+    inside, tiles, total = space.inside[w, space.first[node] :], _tiles(space, w, node), tile_of(0)
+    own = factor_of(leaves, clauses, clause, natural)
+    for t in range(len(tiles)):
+        k = tiles[t]
+        share = tile_at(inside, k) * factor_parts(own, natural, k)[0]
+        store(inside, k, share)
+        total += share
+    space.totals[w, node] = summed(total) + F(1e-30)
+    return space.totals[w, node]
 
 
 @compiled_in_place
@@ -311,55 +132,49 @@ def _upward(
     logs: Floats,
 ) -> None:
     """Each box's log mass. A node's `totals` entry stays 0 if the box asks nothing under it."""
-    first, totals, root = space.first, space.totals, 3 * leaves.gaussians
+    totals = space.totals
     totals[:] = 0
     for w in range(len(boxes)):
-        at, log, mass = 0, 0.0, 1.0
+        log, mass = 0.0, 1.0
         for c in range(items.starts[boxes[w]], items.starts[boxes[w] + 1]):
-            clause = items.clauses[c]
-            node, count = leaves.node[clauses.column[clause]], leaves.states[clauses.column[clause]]
-            work = space.work[w, at:]
-            _factor(leaves, clauses, clause, natural, work)
-            inside = space.inside[w, first[node] : first[node] + count]
-            totals[w, node] = _multiply(inside, work, totals[w, node])
-            at, mass = at + WORK_LINES * count, mass * totals[w, node]
+            mass *= _take_in(leaves, clauses, items.clauses[c], natural, space, w)
             if not 1e-200 < mass < 1e200:
                 log, mass = log + math.log(mass), 1.0
         logs[w] = log + math.log(mass)
     for node in range(len(links.parent) - 1, 0, -1):
-        parent, asked = links.parent[node], False
+        asked, at, sent = False, space.first[node], space.sent[node]
         for w in range(len(boxes)):
             if totals[w, node]:
                 asked = True
-                _normalise(
-                    space.inside[w, first[node] : first[node] + links.states[node]], totals[w, node]
-                )
+                _rescale(space, w, node)
         if asked:
-            sent, end = space.sent[node], first[parent] + links.states[parent]
-            link.up(
-                links, node, natural, space.inside, first[node], space.messages, sent, space.tiles
-            )
+            link.up(links, node, natural, space.inside, at, space.messages, sent, space.turned)
             for w in range(len(boxes)):
                 if totals[w, node]:
-                    inside, message = space.inside[w, first[parent] : end], space.messages[w, sent:]
-                    totals[w, parent] = _multiply(inside, message, totals[w, parent])
-                    logs[w] += math.log(totals[w, parent])
-    weights = natural[root:]
+                    message = space.messages[w, sent:]
+                    logs[w] += math.log(_multiply(space, w, links.parent[node], message))
+    weights = natural[3 * leaves.gaussians :]
     for w in range(len(boxes)):
         if totals[w, 0]:
-            inside, total = space.inside[w, : links.states[0]], F(1e-30)
-            _normalise(inside, totals[w, 0])
-            for k in range(len(inside)):
-                total += inside[k] * weights[k]
-            totals[w, 0] = total
-            logs[w] += math.log(total)
+            _rescale(space, w, 0)
+            inside, tiles, total = space.inside[w], _tiles(space, w, 0), tile_of(0)
+            for t in range(len(tiles)):
+                total += tile_at(inside, tiles[t]) * tile_at(weights, tiles[t])
+            totals[w, 0] = summed(total) + F(1e-30)
+            logs[w] += math.log(totals[w, 0])
 
 
 @inlined
-def _join(joint: Floats, inside: Floats, outside: Floats, least: Any) -> None:
-    for k in range(len(joint)):
-        share = inside[k] * outside[k]
-        joint[k] = share if abs(share) > least else F(0)
+def _join(space: Space, w: int, node: int, weight: Any) -> None:
+    """Find a node's posterior times the box's weight, and list the tiles that hold it."""
+    at, count, least = space.first[node], 0, abs(weight) * _UNLIKELY
+    inside, outside, joint = space.inside[w, at:], space.outside[w, at:], space.joint[w, at:]
+    active = space.active[w, at // TILE :]
+    for k in range(0, space.first[node + 1] - at, TILE):
+        share, active[count] = tile_at(inside, k) * tile_at(outside, k), k
+        store(joint, k, if_over(magnitude(share), least, share, F(0)))
+        count += any_over(magnitude(share), least)
+    space.counts[w, node] = count
 
 
 @compiled_in_place
@@ -374,56 +189,37 @@ def _downward(
     weights: Floats,
     gradient: Floats,
 ) -> None:
-    """Add the gradient of the weighted sum of the log masses. `joint` holds weighted posteriors."""
+    """Add the gradient of the weighted sum of the log masses."""
     first, totals, root = space.first, space.totals, 3 * leaves.gaussians
-    shares, by_share, count = natural[root:], gradient[root:], links.states[0]
     for w in range(len(boxes)):
         if totals[w, 0]:
             inside, outside, scale = space.inside[w], space.outside[w], weights[w] / totals[w, 0]
-            for k in range(count):
-                by_share[k] += scale * inside[k]
-            for k in range(count):
-                outside[k] = scale * shares[k]
-            _join(space.joint[w, :count], inside, outside, abs(weights[w]) * F(1e-10))
+            for k in range(0, first[1], TILE):
+                add(gradient, root + k, scale * tile_at(inside, k))
+                store(outside, k, scale * tile_at(natural, root + k))
+            _join(space, w, 0, weights[w])
     for node in range(1, len(links.parent)):
-        parent, sent, at, asked = links.parent[node], space.sent[node], first[node], False
+        parent, sent, asked = links.parent[node], space.sent[node], False
         for w in range(len(totals)):
-            ratio = space.messages[w, sent : sent + links.states[parent]]
-            if totals[w, node]:
-                asked, joint = True, space.joint[w, first[parent] :]
-                for k in range(len(ratio)):
-                    ratio[k] = joint[k] / max(ratio[k], F(1e-30))
-            else:
-                for k in range(len(ratio)):
-                    ratio[k] = 0
+            ratios, joint = space.messages[w, sent:], space.joint[w, first[parent] :]
+            scale = F(1) if totals[w, node] else F(0)
+            asked |= totals[w, node] > 0
+            for k in range(0, first[parent + 1] - first[parent], TILE):
+                message = tile_at(ratios, k)
+                message = if_over(message, F(1e-30), message, F(1e-30))
+                store(ratios, k, scale * tile_at(joint, k) / message)
         if asked:
-            inside, outside = space.inside, space.outside
-            link.down(
-                links,
-                node,
-                natural,
-                inside,
-                at,
-                space.messages,
-                sent,
-                outside,
-                gradient,
-                space.tiles,
-            )
+            given = links, node, natural, space.inside, first[node], space.messages, sent
+            link.down(*given, space.outside, gradient, space.turned)
             for w in range(len(boxes)):
                 if totals[w, node]:
-                    joint = space.joint[w, at : at + links.states[node]]
-                    _join(joint, inside[w, at:], outside[w, at:], abs(weights[w]) * F(1e-10))
+                    _join(space, w, node, weights[w])
     for w in range(len(boxes)):
-        at = 0
         for c in range(items.starts[boxes[w]], items.starts[boxes[w] + 1]):
             clause = items.clauses[c]
-            node, count = leaves.node[clauses.column[clause]], leaves.states[clauses.column[clause]]
-            work, joint = space.work[w, at:], space.joint[w, first[node] :]
-            for k in range(count):
-                work[k] = joint[k] / max(work[k], F(1e-30))
-            _push(leaves, clauses, clause, natural, work, gradient)
-            at += WORK_LINES * count
+            node = leaves.node[clauses.column[clause]]
+            tiles, joint = _tiles(space, w, node), space.joint[w, first[node] :]
+            push(factor_of(leaves, clauses, clause, natural), natural, tiles, joint, True, gradient)
 
 
 @compiled_in_place
