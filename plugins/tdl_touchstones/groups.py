@@ -23,8 +23,6 @@ from tdl_touchstones import choosing
 
 # Drawn cells are placed, and their means are centred, on at most this many rows.
 _ROWS = 30_000
-# Fewer than `_FEW` rows, `_STRAY` times as far out as any other, are strays.
-_FEW, _STRAY = 5, 300
 
 
 @dataclass(frozen=True)
@@ -67,21 +65,10 @@ class GroupClass(DrawnTouchstone):
         return CrossTabs.of(table.columns, table.values, table.shares, rows, scales, pairs)
 
     def _scales(self, table: Table) -> dict[int, tuple[float, float] | None]:
-        return {p: _scale(table, p) for p in self.positions(table)}
-
-
-def _scale(table: Table, position: int) -> tuple[float, float] | None:
-    """The column's location and scale, or None if no group takes its mean.
-
-    None does where there are strays, which a fit would erase to spare the other groups' means.
-    """
-    if not table.columns[position].numeric:
-        return None
-    location, scale = location_and_scale(table, position)
-    offsets = np.abs(table.values[:, position] - location)
-    farthest = np.sort(offsets[~np.isnan(offsets)])[-_FEW:]
-    strays = len(farthest) == _FEW and 0 < _STRAY * farthest[0] < farthest[-1]
-    return None if strays else (location, scale)
+        return {
+            p: location_and_scale(table, p) if table.columns[p].numeric else None
+            for p in self.positions(table)
+        }
 
 
 def _numbers(numeric: list[int], count: int, rng: np.random.Generator) -> Ints:

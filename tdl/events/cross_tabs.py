@@ -86,7 +86,8 @@ class CrossTabs(Functions):
     Line 0 is the constant 1. Then come each column's `cells`, and last two lines for each of the
     `numbers`: (x - origin) / scale, which is 0 at a gap, and the indicator that x is present.
     Function f is line first[f] times line second[f]. If that is a number's value, centres[f]
-    times the next line is first taken from it, so that its expectation is near 0.
+    times the next line is first taken from it, so that its expectation is near 0. Such a
+    function has the variance spreads[f], and its group holds the share sizes[f] of the rows.
 
     Example:
         >>> columns = [Column(name, "category", levels=("no", "yes")) for name in "ab"]
@@ -101,6 +102,7 @@ class CrossTabs(Functions):
     second: Ints
     centres: Floats
     spreads: Floats
+    sizes: Floats
 
     cost = 1e-3
 
@@ -125,7 +127,7 @@ class CrossTabs(Functions):
             most = max(min(most // 2, 8 * MOST_CELLS // len(scales)), 2)
         numbers = {position: own for position, own in scales.items() if own is not None}
         none = np.empty(0, int)
-        tabs = CrossTabs(cells, numbers, none, none, np.empty(0), np.empty(0))
+        tabs = CrossTabs(cells, numbers, none, none, *np.empty((3, 0)))
         count, owners = tabs.value_lines, tabs.owners
         first, second = np.triu_indices(count, 1)
         kept = (owners[first] != owners[second]) & (pairs | (first == 0))
@@ -145,6 +147,7 @@ class CrossTabs(Functions):
             second=np.r_[second, count + 2 * number],
             centres=np.r_[np.zeros(len(first)), centres[large]],
             spreads=np.r_[np.zeros(len(first)), spreads[large]],
+            sizes=np.r_[np.zeros(len(first)), sums[:, :, 1][large]],
         )
 
     def __len__(self) -> int:

@@ -67,6 +67,12 @@ class Halfspaces(Functions):
     def __len__(self) -> int:
         return len(self.thresholds)
 
+    def first(self, count: int) -> "Halfspaces":
+        """Just the first `count` functions."""
+        floors = None if self.floors is None else self.floors[:count]
+        directions, thresholds = self.directions[: -(-count // self.per)], self.thresholds[:count]
+        return replace(self, directions=directions, thresholds=thresholds, floors=floors)
+
     def needs(self, columns: Sequence[Column]) -> Sequence[int]:
         return self.positions
 
@@ -155,7 +161,7 @@ class Halfspaces(Functions):
         if components.gaussian(positions):
             return np.zeros(len(self))
         # Few components cannot follow the table closely, so a rougher estimate serves them.
-        rows = min(_PAIRED, _PAIRED_CELLS // len(positions), 256 * max(*components.states, 64))
+        rows = min(_PAIRED, _PAIRED_CELLS // len(positions), 256 * max(*components.states, 16))
 
         def sampled(own: Components, seed: int = 0) -> Floats:
             sample = qmc.qmc_sample(replace(mixture, components=own), positions, rows, seed)

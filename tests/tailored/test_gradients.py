@@ -8,12 +8,13 @@ import pytest
 
 from tdl.api import Boxes, Conditional, CrossTabs, Functions, Goal, Ranges, location_and_scale
 from tdl.table.loading import load_table
-from tdl_families.tailored.cross_tabs import CrossTabGradient, emphases
+from tdl_families.tailored.cross_tabs import CrossTabGradient
 from tdl_families.tailored.descent import objective_gradient
 from tdl_families.tailored.frame import Frame
 from tdl_families.tailored.gradients import BoxGradient, ScoreGradient
 from tdl_families.tailored.halfspaces import HalfspaceGradient
 from tdl_families.tailored.likelihood import Rows
+from tdl_families.tailored.means import Means
 from tdl_families.tailored.parameters import Parameters
 from tdl_families.tailored.rounding import mixture_of
 from tdl_families.tailored.rules import find_rules
@@ -146,8 +147,8 @@ def test_halfspaces(table, shape):
     assert_gradient(tree, found, objective, 0.15)
 
 
-def cross_tab_values(tabs, mixture):
-    """Each function from the model's own cross-tabs and partial means."""
+def cross_tab_moments(tabs, mixture):
+    """The means of the products of lines, from the model's own cross-tabs and partial means."""
     from tdl.events.moments import partial_means
 
     count, components = tabs.value_lines, mixture.components
@@ -171,7 +172,7 @@ def cross_tab_values(tabs, mixture):
             sums = partial_means(components, boxes, position)[0] @ mixture.weights
             moments[own, count + 2 * place] = (sums - origin * present) / scale
             moments[own, count + 2 * place + 1] = present
-    return tabs.combined(moments)
+    return moments
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -183,11 +184,47 @@ def test_cross_tabs(table, shape):
     }
     tabs = CrossTabs.of(table.columns, table.values, table.shares, 300, scales)
     goal = Goal.deviance(tabs, table.means([tabs])[0], table, 1.0)
-    # With errors this large beside the residuals, no mean's loss is in its linear part.
-    goal = replace(goal, variances=np.full(len(tabs), 1e6))
-    found = gradient_of(tree, CrossTabGradient(tree, goal, tabs, 2.0, np.random.default_rng(0)))
-    goal = replace(goal, scale=goal.scale * emphases(tabs, 2.0))
-    assert_gradient(tree, found, lambda mixture: loss(goal, cross_tab_values(tabs, mixture)), 0.02)
+    settings = Settings(mean_emphasis=1, margin_emphasis=1, bin_emphasis=1, label_emphasis=1)
+    found = gradient_of(
+        tree, CrossTabGradient(tree, goal, tabs, settings, np.random.default_rng(0))
+    )
+    counts, reach = tabs.counts(), 3 * np.sqrt(goal.variances / 300)
+    gapless = [(~c.missing).sum() * table.columns[p].numeric for p, c in tabs.cells.items()]
+    starts = [np.flatnonzero(tabs.owners == p)[0] for p in tabs.cells]
+    bins = np.concatenate([start + np.arange(n) for start, n in zip(starts, gapless, strict=True)])
+
+    def objective(mixture):
+        moments = cross_tab_moments(tabs, mixture)
+        values = tabs.combined(moments)
+        masses = moments[tabs.first, np.minimum(tabs.second + 1, len(tabs.owners) - 1)]
+        errors = np.abs((values * tabs.sizes)[~counts] / masses[~counts] - goal.targets[~counts])
+        errors /= reach[~counts]
+        far = np.where(np.isin(tabs.first[~counts], bins), np.log(errors), errors - 1)
+        squares = np.where((errors < 1) | (tabs.first[~counts] == 0), errors**2, 1 + 2 * far)
+        means = (goal.scale * reach**2)[~counts] @ squares
+        return means + loss(replace(goal, scale=goal.scale * counts), values)
+
+    assert_gradient(tree, found, objective, 0.02)
+
+
+@pytest.mark.parametrize("kind", ["counts", "amounts", "zeros", "far"])
+def test_the_mean_under_each_state(kind):
+    from tdl.events.moments import partial_means
+
+    rng = np.random.default_rng(0)
+    cells = {
+        "counts": np.floor(rng.pareto(1.5, 5000) / 3),
+        "amounts": rng.exponential(size=5000),
+        "zeros": rng.lognormal(size=5000) * (rng.random(5000) < 0.2),
+        "far": np.r_[rng.normal(size=4980), rng.normal(300, 1, 20)],
+    }[kind]
+    own = load_table(None, frame=pd.DataFrame({"x": cells}))
+    frame = Frame(own.columns, (), {0: WarpFitter(own, 0).fit(1e-6)})
+    gaussians = rng.uniform([[0.0], [0.05]], [[2.8], [0.6]], (2, 20))
+    tree = Tree(frame, Structure(((0,),), (-1,)), np.full(20, 0.05), {}, {0: gaussians})
+    exact = partial_means(mixture_of(tree).components, Boxes(1, {}), 0)[0][0]
+    found = Means(frame, 0, 0.0, 1.0).at(*gaussians)[0]
+    np.testing.assert_allclose(found, exact, rtol=0.01, atol=0.002 * cells.std())
 
 
 def test_functions_that_have_only_values(table):

@@ -55,6 +55,30 @@ def test_each_heavy_value_of_a_key_keeps_its_count(rng):
     np.testing.assert_allclose(found, [2000, 200, 50], rtol=0.1)
 
 
+def test_a_model_too_small_for_its_table_keeps_each_columns_gaps_labels_and_mean(rng):
+    size = rng.lognormal(5, 2, 70)
+    table = pd.DataFrame({name: size * rng.lognormal(0, 0.2, 70) for name in "abcdef"})
+    table = table.mask(rng.random(table.shape) < [0.03, 0.1, 0.3, 0.5, 0, 0.05])
+    density = fit(table.assign(kind=np.where(size > 600, "large", "small")))
+    found = density.ask([*(f"count({x} is missing)" for x in table), "count(kind = large)"])
+    np.testing.assert_allclose(found, [*table.isna().sum(), (size > 600).sum()], atol=0.5)
+    np.testing.assert_allclose(density.ask(f"mean({x})" for x in table), table.mean(), rtol=0.02)
+
+
+def test_a_group_low_in_a_positive_column_keeps_its_mean(rng):
+    junior = rng.random(6000) < 0.3
+    pay = np.abs(np.where(junior, rng.normal(18, 4.5, 6000), rng.normal(40, 10, 6000)))
+    found = fit({"junior": junior, "pay": pay}).ask("mean(pay | junior = true)")
+    assert found == pytest.approx(pay[junior].mean(), abs=4.5 / junior.sum() ** 0.5)
+
+
+def test_inequalities_are_kept_only_while_they_stay_cheap(rng):
+    stages = np.hstack([rng.random((200, 4)).cumsum(axis=1) + 9 * n for n in range(3)])
+    table = pd.DataFrame(stages + rng.uniform(0, 4, (200, 3)).repeat(4, axis=1)).add_prefix("t")
+    rules = tdl.solve(tdl.parse(""), data=table).density.view.mixture.components.rules
+    assert sum(len(rule.pairs) for rule in rules) == 6
+
+
 def test_a_weekly_pattern_survives(rng):
     days = pd.date_range("2023-01-02", periods=364)
     chances = np.where(days.day_of_week < 5, 1, 0.2)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from tdl.api import CrossTabs, Floats, Goal, Ints, Lookup, Order, qmc_sample
-from tdl_families.tailored import losses
+from tdl_families.tailored.cross_tab_loss import CrossTabLoss
 from tdl_families.tailored.frame import Frame
 from tdl_families.tailored.gaussian import F
 from tdl_families.tailored.gradients import Gradient
@@ -18,9 +18,12 @@ from tdl_families.tailored.layouts import Run, clause_run, joined, weighted_run
 from tdl_families.tailored.means import Means
 from tdl_families.tailored.parameters import Parameters, Strand
 from tdl_families.tailored.rounding import mixture_of
+from tdl_families.tailored.settings import Settings
 from tdl_families.tailored.tree import Tree
 
 _SORTED_ROWS = 2**18
+# A group's mass is taken to be at least this share of the table's.
+_LEAST_SIZE = 1e-4
 # The means of each of a node's numbers, and its chances of being present.
 _Leaves = list[tuple[Floats, Floats]]
 
@@ -37,19 +40,11 @@ class _Node:
     children: list[int] = field(default_factory=list)
 
 
-def emphases(tabs: CrossTabs, emphasis: float) -> Floats:
-    """A column's own cells weigh more, and its mean most. The few means match the counts."""
-    counts = tabs.counts()
-    ratio = np.clip(counts.sum() / max((~counts).sum(), 1), 1, 3 * emphasis)
-    own = np.where(counts, emphasis, 3 * emphasis**2)
-    return np.where(tabs.first == 0, own, 1.0) * np.where(counts, 1.0, ratio)
-
-
 class CrossTabGradient(Gradient):
     """Tables within one lookup are left out, since its key's own shares settle them."""
 
     def __init__(
-        self, tree: Tree, goal: Goal, tabs: CrossTabs, emphasis: float, rng: np.random.Generator
+        self, tree: Tree, goal: Goal, tabs: CrossTabs, settings: Settings, rng: np.random.Generator
     ) -> None:
         super().__init__(np.ones(1, int), 1, rng)
         frame, self._tabs, self._goal = tree.frame, tabs, goal
@@ -86,11 +81,10 @@ class CrossTabGradient(Gradient):
             place[tabs.first[self._centred]], place[tabs.second[self._centred] + 1]
         )
         first, second = tabs.owners[tabs.first], tabs.owners[tabs.second]
-        self._loss = losses.loss_of(goal, 1.0)
-        self._loss.scale[:] *= emphases(tabs, emphasis) * (
-            (first < 0) | (latent[first] != latent[second])
-        )
-        self._every = np.arange(len(tabs))
+        followed = (first < 0) | (latent[first] != latent[second])
+        self._loss = CrossTabLoss(goal, tabs, settings, followed)
+        self._centres = tabs.centres[self._centred].astype(F)
+        self._sizes = tabs.sizes[self._centred].astype(F)
 
     def _flat(self, first: Ints, second: Ints) -> Ints:
         return np.asarray(np.minimum(first, second) * self._size + np.maximum(first, second))
@@ -109,16 +103,10 @@ class CrossTabGradient(Gradient):
                 rule.apply(after)
             moved = (after < before).any(axis=1)
             change = self._tabs.totals(after[moved], None) - self._tabs.totals(before[moved], None)
-            targets = self._goal.targets - change / count
-            self._loss.targets[:] = np.where(self._tabs.counts(), np.maximum(targets, 0), targets)
+            self._loss.aim(self._goal.targets - change / count)
 
     def value(self, parameters: Parameters, strand: Strand) -> float:
-        """As the descent sees it: a mean's loss is linear past its ceiling."""
-        values = self._values(self._moments(parameters, strand)[0]).astype(float)
-        goal, reach = replace(self._goal, scale=self._loss.scale), self._loss.ceiling / 2
-        near = np.clip(values, goal.targets - reach, goal.targets + reach)
-        beyond = np.abs(values - near) * np.nan_to_num(self._loss.ceiling, posinf=0)
-        return float(goal.losses(near).sum() + goal.scale @ beyond)
+        return self._loss.value(self._values(self._moments(parameters, strand)[0])[0])
 
     def _moments(
         self, parameters: Parameters, strand: Strand
@@ -174,17 +162,26 @@ class CrossTabGradient(Gradient):
         spans = [(self._nodes[child].start, self._nodes[child].stop) for child in node.children]
         return [(node.start, node.own, node.start), *((a, b, b) for a, b in spans[:-1])]
 
-    def _values(self, moments: Floats) -> Floats:
-        values = moments.take(self._at)
-        values[self._centred] -= self._tabs.centres[self._centred] * moments.take(self._beside)
-        return values
+    def _values(self, moments: Floats) -> tuple[Floats, Floats]:
+        """The functions' values, and the groups' masses.
+
+        A mean's function is scaled as if its group had the table's mass. Otherwise the cheapest
+        way to mend a group's mean would be to take its rows away.
+        """
+        values, masses = moments.take(self._at), moments.take(self._beside)
+        values[self._centred] -= self._centres * masses
+        masses += _LEAST_SIZE * self._sizes
+        values[self._centred] *= self._sizes / masses
+        return values, masses
 
     def _slopes(self, moments: Floats) -> Floats:
         """The loss's slope by each product of two lines."""
-        found = losses.slopes(self._loss, self._every, self._values(moments))
-        slopes, centres = np.zeros(moments.size, F), self._tabs.centres[self._centred]
+        values, masses = self._values(moments)
+        found = self._loss.slopes(values)
+        slopes, by_mean = np.zeros(moments.size, F), found[self._centred] / masses
+        found[self._centred] = by_mean * self._sizes
         slopes[self._at] = found
-        slopes[self._beside] = -centres * found[self._centred]
+        slopes[self._beside] = -by_mean * (self._centres * self._sizes + values[self._centred])
         return slopes.reshape(moments.shape)
 
     def _leaves(

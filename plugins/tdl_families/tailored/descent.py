@@ -54,10 +54,11 @@ def descend(
 ) -> tuple[Tree, Grids | None]:
     """Lower the sum of the losses and `nll` times minus the log likelihood.
 
-    `resize` trims a tree to the budget, and says how it is to be rounded. Without it, nothing is.
+    `resize` trims a tree to the budget, and says how it is to be rounded. Without it, nothing is,
+    and no approximation is corrected.
     """
     settings, stages = rows.settings, [int(share * steps) for share in rows.settings.rounding]
-    refreshes = {int(share * steps) for share in settings.refreshes}
+    refreshes = {int(share * steps) for share in settings.refreshes if resize}
     for first, last in ((0, stages[0]), (stages[0], steps)) if resize else [(0, steps)]:
         tree, grids = resize(tree) if resize else (tree, None)
         parameters = Parameters(tree)

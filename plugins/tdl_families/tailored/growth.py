@@ -142,6 +142,7 @@ def shrunk(
     )
     gains = [np.maximum(gain, 0) + tie for gain, tie in zip(gains, ties, strict=True)]
     worths = {key: entry_worth(tree, key, rows) for key in tree.tables}
+    trees: dict[tuple[bytes, ...], Tree] = {}
 
     def undone(price: float) -> list[Ints]:
         chosen = []
@@ -155,7 +156,10 @@ def shrunk(
         return chosen
 
     def at(price: float) -> Tree:
-        return pruned(merged(tree, undone(price)), rows, max(price, least))
+        chosen = undone(price)
+        if (key := tuple(own.tobytes() for own in chosen)) not in trees:
+            trees[key] = merged(tree, chosen)
+        return pruned(trees[key], rows, max(price, least))
 
     low = high = settings.least_price if max(tree.states) > settings.free_states else 0.0
     best = at(low)

@@ -11,6 +11,7 @@ from tdl_families.tailored.frame import FARTHEST, WIDEST, Frame
 
 # A row's cell that spans less than this in scores is a point, on a grid of this step.
 _POINT, _GRID = 0.01, 2.0**-10
+_BEYOND = 1e4
 _NONE = np.empty(0, np.int64)
 
 
@@ -88,11 +89,10 @@ def _numeric_cells(frame: Frame, position: int, cells: Floats) -> tuple[Run, Int
     distinct = np.where(gaps, 0, distinct)
     start, end = score_intervals(column, warp, distinct, distinct)
     start, end = np.where(start < end, (start, end), warp.to_scores(distinct, "right"))
+    start, end = np.minimum(start, _BEYOND), np.maximum(end, -_BEYOND)
     # A row beyond every centre's reach pulls as one at the edge of that reach does.
     excess = np.maximum(start - FARTHEST, 0) + np.minimum(end + FARTHEST, 0)
-    start, end = np.where(
-        gaps, 0, np.nan_to_num((start, end) - excess, posinf=np.inf, neginf=-np.inf)
-    )
+    start, end = np.where(gaps, 0, (start, end) - excess)
     points = ~gaps & (end - start < _POINT)
     start[points] = end[points] = np.rint((start[points] + end[points]) / (2 * _GRID)) * _GRID
     first = np.r_[True, (start[1:] != start[:-1]) | (end[1:] != end[:-1]) | gaps[1:]]
@@ -115,7 +115,9 @@ def _numeric(
             (points, first, 0.0),
         ):
             clause = np.flatnonzero(used)
-            parts.append((clause, np.clip(edges[clause], -1e4, 1e4), np.full(len(clause), kind)))
+            parts.append(
+                (clause, np.clip(edges[clause], -_BEYOND, _BEYOND), np.full(len(clause), kind))
+            )
     gaps = np.flatnonzero(missing & frame.latent[position].gaps)
     edge_of, edges, signs = map(np.concatenate, zip(*parts, strict=True))
     ones = np.ones(len(gaps), np.int64)

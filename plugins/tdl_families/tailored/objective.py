@@ -1,7 +1,7 @@
 """A spec's goals, and the floor under them, as gradients on one tree."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -14,7 +14,9 @@ from tdl_families.tailored.tree import Tree
 
 # An error of this many of a function's deviations sets the objective's scale.
 _TYPICAL = 0.002
-_PERIOD = 3
+# Along a tree, halfspaces are visited every so many steps, and no more than so many are followed:
+# their Gaussian approximation is rough there, and correcting it takes long.
+_PERIOD, _ALONG_TREES = 3, 15_000
 # The function values that a step of `ScoreGradient` may cost, and the steps that it remembers.
 _SCORED, _REMEMBERED = 1_000_000, 40
 
@@ -26,6 +28,8 @@ class Objective:
     goals: Sequence[Goal]
     nll: float
     settings: Settings
+    # Boxes are laid out once, since that depends on the columns and not on the tree.
+    _boxes: dict[int, BoxGradient] = field(default_factory=dict)
 
     @staticmethod
     def of(task: Task, settings: Settings) -> "Objective":
@@ -66,18 +70,22 @@ class Objective:
             alike = sum(len(g.targets) for g in self.goals if type(g.functions) is type(functions))
             batch = max(self.settings.batch * len(functions) / alike, 16)
             if isinstance(functions, Boxes):
-                yield BoxGradient(tree.frame, goal, functions, batch, rng)
+                if id(goal) not in self._boxes:
+                    self._boxes[id(goal)] = BoxGradient(tree.frame, goal, functions, batch, rng)
+                yield self._boxes[id(goal)]
             elif isinstance(functions, Halfspaces):
-                # Along a tree, a call costs more than its batch does.
                 period = 1 if len(tree.states) == 1 else _PERIOD
-                goal = replace(goal, scale=goal.scale * period)
+                kept = min(len(functions), _ALONG_TREES) if period > 1 else len(functions)
+                goal = replace(goal, scale=goal.scale * period * len(functions) / kept)
+                functions = functions.first(kept)
+                goal = goal.take(functions, np.arange(kept))
                 gradient = HalfspaceGradient(
                     tree.frame, goal, functions, tables, batch * period, rng
                 )
                 gradient.period = period
                 yield gradient
             elif isinstance(functions, CrossTabs):
-                yield CrossTabGradient(tree, goal, functions, self.settings.emphasis, rng)
+                yield CrossTabGradient(tree, goal, functions, self.settings, rng)
             else:
                 rows = int(np.clip(_SCORED / len(functions), 256, 4096))
                 yield ScoreGradient(goal, rows, _REMEMBERED, rng)

@@ -17,6 +17,8 @@ EVIDENCE = 15
 # this share of the rows may have a value that occurs once (Good, 1953).
 _MOST_KEYS, _UNSEEN = 4096, 0.01
 _KEY_BYTES, _MOST_ORDERED = 2.0, 4
+# Each inequality that a query meets can treble its boxes, and double the latent rows of a row.
+_MOST_PAIRS = 6
 _FEW_VALUES = 2.5
 # Candidates are first tried on this many rows, and on wider tables sums are not sought.
 _FEW_ROWS, _MOST_ADDENDS = 400, 150
@@ -71,10 +73,11 @@ def find_rules(table: Table, ignored: Collection[str], room: float) -> tuple[Rul
     for _, _, rule in sorted(held, key=lambda own: (own.kind, -own.evidence)):
         others = [own for own in rules if set(own.positions) & set(rule.positions)]
         cost = _KEY_BYTES * rule.combinations.size if isinstance(rule, Lookup) else 0
-        if not others and cost <= room:
-            rules, room = [*rules, rule], room - cost
-        elif others and (joined := _joined([rule, *others], table)):
-            rules = [*(own for own in rules if own not in others), joined]
+        joined = _joined([rule, *others], table) if others else rule
+        more = [*(own for own in rules if own not in others), joined]
+        pairs = sum(len(own.pairs) for own in more if isinstance(own, Order))
+        if joined and cost <= room and pairs <= _MOST_PAIRS:
+            rules, room = [own for own in more if own], room - cost
     return tuple(rules)
 
 

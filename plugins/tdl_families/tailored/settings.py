@@ -112,14 +112,21 @@ class Settings:
     steps_per_batch: int = 32
     descent_rows: int = 1024
     descent_patience: float = 20.0
-    # A column's own cells weigh this much more than a cell of a pair.
-    emphasis: float = 10.0
+    # Against a cell of a pair: the most that a mean weighs, and further factors for a margin, for
+    # a bin of a number, and for a mean by label.
+    mean_emphasis: float = 30.0
+    margin_emphasis: float = 200.0
+    bin_emphasis: float = 10.0
+    label_emphasis: float = 3.0
+    # A margin's target moves by this share of its residual a step, up to `margin_gain` times it.
+    margin_rate: float = 0.05
+    margin_gain: float = 100.0
 
     # The floor under any objective. Cross-tabs, if the spec has none, weigh this multiple of what
     # the objective would be at errors of 0.002 deviations; likelihood this multiple of theirs.
     floor_nll: float = 3e-5
     floor_deviance: float = 300.0
     # The solver keeps each weight between these multiples of the descent's, which saw many more
-    # functions than it does.
-    least_weight: float = 0.98
-    most_weight: float = 1.02
+    # functions than it does. With ten times the room it moves columns' means by 0.02 deviations.
+    least_weight: float = 0.998
+    most_weight: float = 1.002

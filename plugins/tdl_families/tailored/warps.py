@@ -17,8 +17,11 @@ _MANY_SPIKES = 100
 _MARGIN = 0.5
 # Scores that are whole in such a unit are short to save.
 _SCORE_UNITS = 4096
-# A bound so many ranges beyond the rows shapes nothing, and is put where no mass reaches.
-_REMOTE, _UNREACHED = 3, np.array([12.0, 24.0, 25.0])
+# Rows thin out before a bound if under this share lie within a quarter of the way to the quartile.
+# Evenly spread rows would have twice that.
+_THIN = 1 / 32
+# A mirror is at most the last of these scores beyond the rows.
+_UNREACHED = np.array([12.0, 24.0, 25.0])
 
 
 class WarpFitter:
@@ -26,7 +29,7 @@ class WarpFitter:
 
     def __init__(self, table: Table, position: int, weekly: bool = False) -> None:
         self._declared = table.columns[position]
-        table = _without_remote_bounds(table, position)
+        table = _without_thin_bounds(table, position)
         self._table, self._position, self._column = table, position, table.columns[position]
         self._points = empirical_cdf(table, position, weekly)
         # Scores need be no finer than a small part of the sampling noise.
@@ -43,7 +46,7 @@ class WarpFitter:
         return float(0.15 / self._table.observations * 0.03**self._points.tied)
 
     def fit(self, tolerance: float, tails: bool = False) -> Warp:
-        """The warp that suits the rows, carried on to any remote bounds.
+        """The warp that suits the rows, carried on to the bounds that they thin out before.
 
         With `tails`, an open end runs on at least as steeply as the straight warp would, so that
         rows which happen to crowd that end do not make values beyond them all but impossible.
@@ -159,14 +162,24 @@ class WarpFitter:
         return np.asarray(np.clip(shares, 0, 1))
 
 
-def _without_remote_bounds(table: Table, position: int) -> Table:
+def _without_thin_bounds(table: Table, position: int) -> Table:
+    """Without the bounds that the rows thin out before, which leave a tail like an open end's."""
     column, cells = table.columns[position], table.values[:, position]
     least, most = np.fmin.reduce(cells), np.fmax.reduce(cells)
     if column.step or not least < most:
         return table
-    room, columns = _REMOTE * (most - least), list(table.columns)
-    low = column.low if column.low > least - room else -math.inf
-    high = column.high if column.high < most + room else math.inf
+    shares, columns = table.shares[~np.isnan(cells)], list(table.columns)
+    cells = cells[~np.isnan(cells)]
+
+    def kept(bound: float, nearest: float, endless: float) -> float:
+        if math.isinf(bound) or bound == nearest:
+            return bound
+        distances = np.abs(cells - bound)
+        quartile = np.quantile(distances, 0.25, weights=shares, method="inverted_cdf")
+        near = shares @ (distances < quartile / 4) / shares.sum()
+        return endless if near < _THIN else bound
+
+    low, high = kept(column.low, least, -math.inf), kept(column.high, most, math.inf)
     columns[position] = replace(column, low=low, high=high)
     return replace(table, columns=tuple(columns))
 
@@ -184,10 +197,16 @@ def _steepened(warp: Warp, way: int, slope: float) -> Warp:
 def _extended(warp: Warp, way: int, bound: float) -> Warp:
     """Straight on downwards (-1) or upwards (1), and then to a mirror on the bound."""
     scores, values = warp.scores[::way], warp.values[::way]
-    slope = (values[-1] - values[-2]) / (scores[-1] - scores[-2])
-    rises = way * min(slope, abs(bound - values[-1]) / _UNREACHED[-1]) * _UNREACHED[:-1]
-    scores = np.r_[scores, scores[-1] + way * _UNREACHED][::way]
-    values = np.r_[values, values[-1] + rises, bound][::way]
+    slope, inside = (
+        (values[-1] - values[-2]) / (scores[-1] - scores[-2]),
+        way * values < way * bound,
+    )
+    scores, values = scores[inside], values[inside]
+    if (reach := abs(bound - values[-1]) / slope) > _UNREACHED[-1]:
+        steps, ends = _UNREACHED, np.r_[values[-1] + way * slope * _UNREACHED[:-1], bound]
+    else:
+        steps, ends = np.array([math.ceil(64 * max(reach, _MARGIN)) / 64]), np.array([bound])
+    scores, values = np.r_[scores, scores[-1] + way * steps][::way], np.r_[values, ends][::way]
     mirrored = (warp.mirrored[0] or way < 0, warp.mirrored[1] or way > 0)
     return Warp(scores.copy(), values.copy(), mirrored, warp.smooth)
 
