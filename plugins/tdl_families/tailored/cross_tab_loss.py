@@ -33,6 +33,7 @@ class CrossTabLoss:
             [settings.margin_emphasis, settings.bin_emphasis, settings.label_emphasis],
             1.0,
         )
+        weights[margins] = np.maximum(weights[margins], settings.margin_share * counts.sum() / max(margins.sum(), 1))
         self._goal = replace(goal, scale=goal.scale * weights * followed)
         self._loss, self._settings = losses.loss_of(self._goal, 1.0), settings
         self._loss.ceiling[margins] = np.inf

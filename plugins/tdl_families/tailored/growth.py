@@ -14,6 +14,7 @@ from scipy import sparse
 from tdl.api import Conditional, Floats, Ints
 from tdl_families.tailored.likelihood import Rows, improved
 from tdl_families.tailored.parameters import STRANDS, Parameters
+from tdl_families.tailored.revival import revived
 from tdl_families.tailored.splitting import split
 from tdl_families.tailored.tree import Regrouping, Tree, matrix, merging
 
@@ -198,6 +199,8 @@ def grown_once(tree: Tree, rows: Rows, size: float, most: int, least: float) -> 
         rows.settings.least_split,
         1,
     )
+    if rows.settings.revived_share:
+        tree = revived(tree, rows, 2 * _batch_size(tree, rows))
     tree, firsts = split(tree, rows, most, rows.settings.min_rows, share)
     if not any(map(len, firsts)):
         return tree, 0.0

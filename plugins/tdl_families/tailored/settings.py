@@ -37,7 +37,7 @@ class Settings:
 
     # A split's halves start this many widths from its centre, and the first leans this far towards
     # its seed. Masses get this many nats of noise too. Less leaves EM at the saddle for longer.
-    parting: float = 0.7
+    parting: float = 0.9
     lean: float = 0.6
     nudge: float = 0.3
     # The nats that a split is taken to gain for each of its rows, beyond those that it is seen to.
@@ -63,6 +63,10 @@ class Settings:
     most_lift: float = 3.0
     entry_discount: tuple[float, float] = (0.5, 0.3)
     rare_bonus: float = 3.0
+    # Before a round, a pair that draws this many rows through a background may get an entry. A
+    # table gains at most this share of its entries and outcomes.
+    least_flow: float = 0.3
+    revived_share: float = 0.5
     # The least prices, in nats a byte, of a split and of an entry. An entry's is also at least
     # `entry_price` times the rows for each byte, so that few states cannot fill the size with them.
     least_price: float = 0.0
@@ -92,7 +96,7 @@ class Settings:
 
     # Parameters are rounded as if there were this many rows for each byte. Spare bytes go on finer
     # rounding, until its noise is that of `finest` times the table's rows.
-    rounding_rows: float = 12.0
+    rounding_rows: float = 20.0
     finest: float = 30.0
 
     # The descent's steps, and the functions that each sees. A tree has the least steps, and one
@@ -113,9 +117,10 @@ class Settings:
     descent_rows: int = 1024
     descent_patience: float = 20.0
     # Against a cell of a pair: the most that a mean weighs, and further factors for a margin, for
-    # a bin of a number, and for a mean by label.
+    # a bin of a number, and for a mean by label. Margins together weigh at least `margin_share` times the cells.
     mean_emphasis: float = 30.0
     margin_emphasis: float = 200.0
+    margin_share: float = 1.0
     bin_emphasis: float = 10.0
     label_emphasis: float = 3.0
     # A margin's target moves by this share of its residual a step, up to `margin_gain` times it.
@@ -127,6 +132,6 @@ class Settings:
     floor_nll: float = 3e-5
     floor_deviance: float = 300.0
     # The solver keeps each weight between these multiples of the descent's, which saw many more
-    # functions than it does. With ten times the room it moves columns' means by 0.02 deviations.
-    least_weight: float = 0.998
-    most_weight: float = 1.002
+    # functions than it does. It moves a mean by about as many deviations as it has room.
+    least_weight: float = 0.9995
+    most_weight: float = 1.0005
