@@ -184,7 +184,9 @@ def test_cross_tabs(table, shape):
     }
     tabs = CrossTabs.of(table.columns, table.values, table.shares, 300, scales)
     goal = Goal.deviance(tabs, table.means([tabs])[0], table, 1.0)
-    settings = Settings(mean_emphasis=1, margin_emphasis=1, margin_share=0, bin_emphasis=1, label_emphasis=1)
+    settings = Settings(
+        mean_emphasis=1, margin_emphasis=1, margin_share=0, bin_emphasis=1, label_emphasis=1
+    )
     found = gradient_of(
         tree, CrossTabGradient(tree, goal, tabs, settings, np.random.default_rng(0))
     )

@@ -79,6 +79,32 @@ def test_inequalities_are_kept_only_while_they_stay_cheap(rng):
     assert sum(len(rule.pairs) for rule in rules) == 6
 
 
+def test_a_few_far_rows_keep_their_part_of_the_mean(rng):
+    size = rng.lognormal(5, 1, 60)
+    table = pd.DataFrame({name: size * rng.lognormal(0, 0.3, 60) for name in "abcdef"})
+    table.loc[:2, "a"] = [4e4, 1e5, 3e5]
+    assert fit(table).ask("mean(a)") == pytest.approx(table["a"].mean(), rel=0.05)
+
+
+def test_a_rare_label_among_many_keeps_its_own_values(rng):
+    club = np.r_[rng.integers(120, size=5970), np.repeat(np.arange(120, 125), 6)]
+    season = np.where(club < 120, 1900 + club * 0.7 + rng.uniform(0, 30, 6000), 1915).round()
+    league = np.where(club < 120, np.where(club % 2, "east", "west"), "brief")
+    table = {"club": [f"c{n}" for n in club], "league": league, "season": season}
+    games = rng.lognormal(3, 1, 6000)
+    table |= {name: games * rng.lognormal(0, 0.2, 6000) for name in "abcde"}
+    assert fit(table).ask("mean(season | league = brief)") == pytest.approx(1915, abs=4)
+
+
+def test_an_inequality_is_given_up_where_it_would_distort_the_means(rng):
+    level = rng.normal(size=(100, 1))
+    table = pd.DataFrame(level + rng.uniform(0, 0.02, (100, 4)).cumsum(axis=1)).add_prefix("band")
+    table = table.join(pd.DataFrame(rng.normal(size=(100, 30))).add_prefix("x"))
+    result = tdl.solve(tdl.parse(""), data=table)
+    assert "too small to keep band0 <= band1" in " ".join(result.report["notes"])
+    assert result.density.ask("mean(band3)") == pytest.approx(table["band3"].mean(), abs=0.01)
+
+
 def test_a_weekly_pattern_survives(rng):
     days = pd.date_range("2023-01-02", periods=364)
     chances = np.where(days.day_of_week < 5, 1, 0.2)

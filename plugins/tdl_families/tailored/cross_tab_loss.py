@@ -12,6 +12,9 @@ from tdl.api import Bools, CrossTabs, Floats, Goal, Ranges
 from tdl_families.tailored import losses
 from tdl_families.tailored.settings import Settings
 
+# The most that far rows are taken to multiply a column's variance by.
+_MOST_STRAY = 1000.0
+
 
 class CrossTabLoss:
     """The goal's loss on the functions that are `followed`, reweighted.
@@ -33,7 +36,12 @@ class CrossTabLoss:
             [settings.margin_emphasis, settings.bin_emphasis, settings.label_emphasis],
             1.0,
         )
-        weights[margins] = np.maximum(weights[margins], settings.margin_share * counts.sum() / max(margins.sum(), 1))
+        weights[margins] = np.maximum(
+            weights[margins], settings.margin_share * counts.sum() / max(margins.sum(), 1)
+        )
+        # A few far rows make a mean's sampling error as large as their whole part in it.
+        assert goal.variances is not None
+        weights[margins & ~counts] *= np.clip(goal.variances[margins & ~counts], 1, _MOST_STRAY)
         self._goal = replace(goal, scale=goal.scale * weights * followed)
         self._loss, self._settings = losses.loss_of(self._goal, 1.0), settings
         self._loss.ceiling[margins] = np.inf

@@ -5,11 +5,11 @@ independent given the state of the node where their paths meet, so their whole t
 product of matrices there.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from tdl.api import CrossTabs, Floats, Goal, Ints, Lookup, Order, qmc_sample
+from tdl.api import CrossTabs, Floats, Goal, Ints, Lookup
 from tdl_families.tailored.cross_tab_loss import CrossTabLoss
 from tdl_families.tailored.frame import Frame
 from tdl_families.tailored.gaussian import F
@@ -17,11 +17,10 @@ from tdl_families.tailored.gradients import Gradient
 from tdl_families.tailored.layouts import Run, clause_run, joined, weighted_run
 from tdl_families.tailored.means import Means
 from tdl_families.tailored.parameters import Parameters, Strand
-from tdl_families.tailored.rounding import mixture_of
 from tdl_families.tailored.settings import Settings
+from tdl_families.tailored.sorting import Sorting
 from tdl_families.tailored.tree import Tree
 
-_SORTED_ROWS = 2**18
 # A group's mass is taken to be at least this share of the table's.
 _LEAST_SIZE = 1e-4
 # The means of each of a node's numbers, and its chances of being present.
@@ -83,6 +82,7 @@ class CrossTabGradient(Gradient):
         first, second = tabs.owners[tabs.first], tabs.owners[tabs.second]
         followed = (first < 0) | (latent[first] != latent[second])
         self._loss = CrossTabLoss(goal, tabs, settings, followed)
+        self._gaps: Floats | None = None
         self._centres = tabs.centres[self._centred].astype(F)
         self._sizes = tabs.sizes[self._centred].astype(F)
 
@@ -90,20 +90,17 @@ class CrossTabGradient(Gradient):
         return np.asarray(np.minimum(first, second) * self._size + np.maximum(first, second))
 
     def refresh(self, parameters: Parameters) -> None:
-        """Move the targets by what sorting changes, which the products of lines leave out."""
-        mixture = mixture_of(parameters.tree(), stand_ins=True)
-        orders = [rule for rule in mixture.components.rules if isinstance(rule, Order)]
-        if orders:
-            others = tuple(rule for rule in mixture.components.rules if rule not in orders)
-            unsorted = replace(mixture, components=replace(mixture.components, rules=others))
-            count = min(_SORTED_ROWS, 2**22 // len(mixture.columns))
-            before = qmc_sample(unsorted, range(len(mixture.columns)), count)
-            after = before.copy()
-            for rule in orders:
-                rule.apply(after)
+        """Move the targets by what sorting changes, which the products of lines leave out.
+
+        They never move so far that two columns' means cross, since sorting would then grow.
+        """
+        if sorting := Sorting.of(parameters.tree()):
+            (_, before, after), gaps = sorting, sorting.gaps()
+            self._gaps = gaps[0] if self._gaps is None else self._gaps
+            share = np.clip(np.min(self._gaps / np.maximum(gaps[1] - gaps[0], 1e-100)), 0, 1)
             moved = (after < before).any(axis=1)
             change = self._tabs.totals(after[moved], None) - self._tabs.totals(before[moved], None)
-            self._loss.aim(self._goal.targets - change / count)
+            self._loss.aim(self._goal.targets - share * change / len(moved))
 
     def value(self, parameters: Parameters, strand: Strand) -> float:
         return self._loss.value(self._values(self._moments(parameters, strand)[0])[0])

@@ -66,11 +66,13 @@ class TailoredMixture(Family):
 
     def check(self, task: Task) -> None:
         from tdl_families.tailored.budget import Budget, too_small
-        from tdl_families.tailored.fitting import frame_of
+        from tdl_families.tailored.fitting import frame_of, rules_of
 
         if self.size:
             budget = Budget(task, Settings(), self.size, firm=True)
-            if (least := budget.fixed(frame_of(budget, self._ignored))) > self.size:
+            if (
+                least := budget.fixed(frame_of(budget, rules_of(budget, self._ignored)))
+            ) > self.size:
                 raise too_small(self.size, least, 1)
 
     @property

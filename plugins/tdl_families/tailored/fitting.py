@@ -1,13 +1,25 @@
 """The whole of the fit: rules, warps, a structure, growth by EM, and the descent."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from tdl.api import Basis, Floats, Halfspaces, Table, Task, log, sample_rows, serial_blas, step
+from tdl.api import (
+    Basis,
+    Floats,
+    Halfspaces,
+    Order,
+    Rule,
+    Table,
+    Task,
+    log,
+    sample_rows,
+    serial_blas,
+    step,
+)
 from tdl_families.tailored import growth, search
 from tdl_families.tailored.budget import Budget, without_states
 from tdl_families.tailored.descent import descend, objective_value
@@ -17,6 +29,7 @@ from tdl_families.tailored.objective import Objective
 from tdl_families.tailored.rounding import Grids, mixture_of
 from tdl_families.tailored.rules import enumerated, find_rules
 from tdl_families.tailored.settings import USUAL_SIZE, Settings
+from tdl_families.tailored.sorting import Sorting
 from tdl_families.tailored.structure import dependence
 from tdl_families.tailored.tree import Structure, Tree
 from tdl_families.tailored.warps import WarpFitter
@@ -61,14 +74,14 @@ def fit(
     """With `ignored` None, no rule is sought."""
     budget, rng = Budget(task, settings, size or USUAL_SIZE, size is not None), task.rng
     with serial_blas():
-        frame = frame_of(budget, ignored)
-        rows, objective = Rows(frame, task.table, settings, rng), Objective.of(task, settings)
-        with step("growing the tree"):
-            tree = (
-                _flat(frame, rows, components)
-                if components
-                else _grown(frame, rows, budget, objective)
-            )
+        frame, notes = frame_of(budget, rules_of(budget, ignored)), list[str]()
+        tree, rows, objective = _started(frame, budget, components)
+        if costly := _costly_orders(tree, rows):
+            with step("growing again without the inequalities that distort their columns"):
+                frame = frame_of(budget, [rule for rule in frame.rules if rule not in costly])
+                tree, rows, objective = _started(frame, budget, components)
+            texts = ", ".join(text for rule in costly for text in rule.texts())
+            notes.append(f"the model is too small to keep {texts} and those columns' means")
         resize = partial(budget.resized, rows=rows, least=components or 1, spare=_SPARE)
         if objective.goals:
             with step("tailoring"):
@@ -84,11 +97,19 @@ def fit(
         else:
             tree, grids = resize(tree)
         tree, grids = budget.trimmed(tree, rows, components or 1, budget.size, grids)
-    return _basis(task, tree, grids, settings, size)
+    return _basis(task, tree, grids, settings, size, notes)
 
 
-def frame_of(budget: Budget, ignored: Collection[str] | None) -> Frame:
-    """The rules and the warps."""
+def rules_of(budget: Budget, ignored: Collection[str] | None) -> tuple[Rule, ...]:
+    """The rules that every row keeps, and a lookup for each number of very few values."""
+    table, room = budget.task.table, budget.settings.lookup_share * budget.size
+    with step("finding rules"):
+        rules = () if ignored is None or table.domain else find_rules(table, ignored, room)
+    return (*rules, *enumerated(table, rules))
+
+
+def frame_of(budget: Budget, rules: Sequence[Rule]) -> Frame:
+    """These rules, and the warps."""
     table, settings = budget.task.table, budget.settings
 
     kinds = [part for goal in budget.task.goals for part, _ in goal.functions.leaves()]
@@ -101,13 +122,25 @@ def frame_of(budget: Budget, ignored: Collection[str] | None) -> Frame:
         safe = settings.min_rows == 1 or table.observations >= _MANY_ROWS
         return close if budget.task.goals and budget.firm and safe else warp.noise
 
-    with step("finding rules"):
-        sought = ignored is not None and not table.domain
-        rules = (
-            find_rules(table, ignored or (), settings.lookup_share * budget.size) if sought else ()
-        )
     with step("fitting warps"):
-        return budget.frame((*rules, *enumerated(table, rules)), tolerance)
+        return budget.frame(rules, tolerance)
+
+
+def _started(frame: Frame, budget: Budget, components: int | None) -> tuple[Tree, Rows, Objective]:
+    """A tree that EM has grown, and what its descent needs."""
+    task, settings = budget.task, budget.settings
+    rows, objective = Rows(frame, task.table, settings, task.rng), Objective.of(task, settings)
+    with step("growing the tree"):
+        if components:
+            return _flat(frame, rows, components), rows, objective
+        return _grown(frame, rows, budget, objective), rows, objective
+
+
+def _costly_orders(tree: Tree, rows: Rows) -> list[Order]:
+    if not (sorting := Sorting.of(tree)):
+        return []
+    most = max(rows.settings.sorting_shift, rows.settings.sorting_errors / math.sqrt(rows.count))
+    return [rule for rule in sorting.orders if sorting.shift(rule) > most]
 
 
 def _flat(frame: Frame, rows: Rows, components: int) -> Tree:
@@ -188,11 +221,13 @@ def _steps(tree: Tree, settings: Settings, thorough: bool) -> int:
     return int(most if thorough else min(most, settings.least_steps + 4 * sum(tree.states)))
 
 
-def _basis(task: Task, tree: Tree, grids: Grids, settings: Settings, size: int | None) -> Basis:
+def _basis(
+    task: Task, tree: Tree, grids: Grids, settings: Settings, size: int | None, notes: list[str]
+) -> Basis:
     mixture, rows = mixture_of(tree, grids), 2000 if task.goals else 20_000
     start = np.maximum(mixture.weights, 1e-12)
     start /= start.sum()
-    notes = ["the weights are optimal for these components, whose places are a local optimum"]
+    notes.append("the weights are optimal for these components, whose places are a local optimum")
     floor, cap = 0.0 if task.constrained else settings.least_weight, None
     if floor:
         cap = start * (settings.most_weight - floor) / (1 - floor)

@@ -199,8 +199,7 @@ def grown_once(tree: Tree, rows: Rows, size: float, most: int, least: float) -> 
         rows.settings.least_split,
         1,
     )
-    if rows.settings.revived_share:
-        tree = revived(tree, rows, 2 * _batch_size(tree, rows))
+    tree = revived(tree, rows, 2 * _batch_size(tree, rows))
     tree, firsts = split(tree, rows, most, rows.settings.min_rows, share)
     if not any(map(len, firsts)):
         return tree, 0.0

@@ -14,6 +14,7 @@ from tdl_families.tailored.tree import Tree
 
 # An error of this many of a function's deviations sets the objective's scale.
 _TYPICAL = 0.002
+_DETAILED = 500
 # Along a tree, halfspaces are visited every so many steps, and no more than so many are followed:
 # their Gaussian approximation is rough there, and correcting it takes long.
 _PERIOD, _ALONG_TREES = 3, 15_000
@@ -65,10 +66,14 @@ class Objective:
     def gradients(self, tree: Tree, rng: np.random.Generator) -> Iterator[Gradient]:
         """Boxes, and halfspaces, share a batch among themselves by their numbers."""
         tables: dict[int, Floats] = {}
+        # Many components in one node can follow so much detail that the batches' noise limits them.
+        whole = self.settings.batch * (
+            2 if tree.states[0] > _DETAILED and not tree.states[1:] else 1
+        )
         for goal in self.goals:
             functions = goal.functions
             alike = sum(len(g.targets) for g in self.goals if type(g.functions) is type(functions))
-            batch = max(self.settings.batch * len(functions) / alike, 16)
+            batch = max(whole * len(functions) / alike, 16)
             if isinstance(functions, Boxes):
                 if id(goal) not in self._boxes:
                     self._boxes[id(goal)] = BoxGradient(tree.frame, goal, functions, batch, rng)

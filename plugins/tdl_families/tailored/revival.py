@@ -4,8 +4,6 @@ EM cannot raise a mass that is 0. So without this, a rare label whose entries we
 the tree was small would stay independent of every other column.
 """
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import sparse
 
@@ -43,7 +41,7 @@ def revived(tree: Tree, rows: Rows, size: float) -> Tree:
         own = table_of(table.sparse + added, fallback, table.background)
         return Conditional.normalised(own.state, own.outcome, own.mass, fallback, own.background)
 
-    return replace(tree.edited(edit))
+    return tree.edited(edit)
 
 
 def _flows(tree: Tree, strand: Strand, rows: Rows, batch: Batch) -> dict[int, Floats]:

@@ -22,6 +22,10 @@ class Settings:
     # The shares of the bytes that lookups and warps may take, which leaves most to the tree.
     lookup_share: float = 0.2
     warp_share: float = 0.4
+    # An inequality is given up if keeping it moves a column's mean by more than this many of its
+    # standard deviations, and this many of its standard errors too.
+    sorting_shift: float = 0.15
+    sorting_errors: float = 3.0
     # The squared error that is worth a knot, for each column, times the rows: ranges feel a
     # column's detail down to its sampling noise.
     range_tolerance: float = 3e-6
@@ -103,7 +107,7 @@ class Settings:
     # node as many as `step_work` over its states times its columns. The rate falls to zero in a
     # straight line. Adam's two means span so many steps.
     most_steps: int = 1600
-    step_work: float = 6e6
+    step_work: float = 8e6
     least_steps: int = 400
     batch: int = 512
     rate: float = 0.04
@@ -117,7 +121,8 @@ class Settings:
     descent_rows: int = 1024
     descent_patience: float = 20.0
     # Against a cell of a pair: the most that a mean weighs, and further factors for a margin, for
-    # a bin of a number, and for a mean by label. Margins together weigh at least `margin_share` times the cells.
+    # a bin of a number, and for a mean by label. Margins together weigh at least `margin_share`
+    # times the cells.
     mean_emphasis: float = 30.0
     margin_emphasis: float = 200.0
     margin_share: float = 1.0
