@@ -100,7 +100,7 @@ class CrossTabGradient(Gradient):
             share = np.clip(np.min(self._gaps / np.maximum(gaps[1] - gaps[0], 1e-100)), 0, 1)
             moved = (after < before).any(axis=1)
             change = self._tabs.totals(after[moved], None) - self._tabs.totals(before[moved], None)
-            self._loss.aim(self._goal.targets - share * change / len(moved))
+            self._loss.aim(self._goal.targets - share * change / len(before))
 
     def value(self, parameters: Parameters, strand: Strand) -> float:
         return self._loss.value(self._values(self._moments(parameters, strand)[0])[0])

@@ -16,6 +16,9 @@ from tdl_families.tailored.parameters import LEAST_MASS, STRANDS, Parameters, St
 from tdl_families.tailored.rounding import Grids
 from tdl_families.tailored.tree import Tree
 
+# The steps of proportional fitting before each stage of rounding.
+_RAKES = 4
+
 
 def objective_gradient(
     parameters: Parameters, gradients: Sequence[Gradient], batches: Sequence[Ints]
@@ -68,6 +71,8 @@ def descend(
         )
         for step in range(first, last):
             if grids and step in stages:
+                for _ in range(_RAKES):
+                    adam.rake(rows.margins)
                 adam.freeze(grids, stages.index(step) / (len(stages) - 1))
             parameters.settle()
             for gradient in gradients if step in refreshes else ():

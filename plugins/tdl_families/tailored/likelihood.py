@@ -33,16 +33,13 @@ class Rows:
     ) -> None:
         values = frame.encoded(table.values)
         self.layout = row_layout(frame, values)
-        # Labels' own shares. Those of a sample serve only where no cross-tab holds them in full.
+        # Labels' and gaps' own shares. A sample's serve only where no cross-tab holds them in full.
         keys = {r.positions[0] for r in frame.rules if isinstance(r, Lookup) and r.derived}
-        self.margins = {
-            p: np.bincount(column.states(values[:, p]), table.shares, frame.outcomes(p)).astype(
-                float
-            )
-            for p, column in frame.latent.items()
-            if p in keys or frame.outcomes(p) > (_MANY_LABELS if table.scan else 0)
-            if not column.numeric
-        }
+        self.margins: dict[int, Floats] = {}
+        for p, column in frame.latent.items():
+            if p in keys or frame.outcomes(p) > (_MANY_LABELS if table.scan else 0):
+                cells = np.isnan(values[:, p]) if column.numeric else column.states(values[:, p])
+                self.margins[p] = np.bincount(cells, table.shares, frame.outcomes(p)).astype(float)
         self.settings, self.rng, self.shares = settings, rng, table.shares
         self.count = table.observations * len(table.values) / table.rows
         # A row with a rare cell is drawn more often, and weighs less when it is.

@@ -61,7 +61,7 @@ def _flows(tree: Tree, strand: Strand, rows: Rows, batch: Batch) -> dict[int, Fl
     for key, table in tree.tables.items():
         if key < 0:
             above, below = map(np.concatenate, zip(*found[key], strict=True))
-            slopes = above.T @ below
+            slopes: Floats = above.T @ below
         else:
             slopes = strand.by_lines(key, len(table.background)).T
         flows[key] = slopes * np.outer(table.fallback / len(weights), table.background)

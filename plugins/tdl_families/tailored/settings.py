@@ -105,14 +105,15 @@ class Settings:
 
     # The descent's steps, and the functions that each sees. A tree has the least steps, and one
     # node as many as `step_work` over its states times its columns. The rate falls to zero in a
-    # straight line. Adam's two means span so many steps.
+    # straight line. Adam's two means span so many steps: with a longer memory, the first large
+    # misses of rare groups slow all the later steps.
     most_steps: int = 1600
     step_work: float = 8e6
     least_steps: int = 400
     batch: int = 512
     rate: float = 0.04
     momentum: float = 10.0
-    memory: float = 100.0
+    memory: float = 25.0
     # The shares of the descent at which parameters are rounded, and approximations corrected.
     rounding: tuple[float, ...] = (0.7, 0.8, 0.87, 0.92)
     refreshes: tuple[float, ...] = (0.0, 0.3, 0.65, 0.87)
