@@ -60,7 +60,7 @@ def settings_for(task: Task, size: int | None, min_rows: int) -> Settings:
         settings = replace(settings, least_price=0.15 if many else 0.6, width_rows=1 if many else 3)
         # With no descent to follow, EM runs longer, and smooths the tables more.
         settings = replace(settings, split_steps=20, last_steps=10, last_rows=20_000)
-        return replace(settings, tie=0.0, narrowest=0.005, fallback_rows=0.5)
+        return replace(settings, tie=0.0, parting=0.7, narrowest=0.005, fallback_rows=0.5)
     return settings if size else replace(settings, tie=0.001, least_price=settings.usual_price)
 
 
@@ -85,6 +85,8 @@ def fit(
         resize = partial(budget.resized, rows=rows, least=components or 1, spare=_SPARE)
         if objective.goals:
             with step("tailoring"):
+                if budget.used(tree) < settings.roomy * budget.size:
+                    rows.settings = replace(settings, rounding=settings.late_rounding)
                 gradients = list(objective.gradients(tree, rng))
                 tree, grids = descend(
                     tree,

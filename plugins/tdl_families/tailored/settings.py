@@ -114,8 +114,13 @@ class Settings:
     rate: float = 0.04
     momentum: float = 10.0
     memory: float = 25.0
-    # The shares of the descent at which parameters are rounded, and approximations corrected.
+    # The shares of the descent at which parameters are rounded.
     rounding: tuple[float, ...] = (0.7, 0.8, 0.87, 0.92)
+    # A tree that fills under `roomy` of its size is rounded so finely that this can wait until the
+    # steps are small, and freeze less of their noise.
+    late_rounding: tuple[float, ...] = (0.96, 0.97, 0.98, 0.995)
+    roomy: float = 0.7
+    # The shares of the descent at which approximations are corrected.
     refreshes: tuple[float, ...] = (0.0, 0.3, 0.65, 0.87)
     # EM's statistics take in a batch of so many rows every so many steps.
     steps_per_batch: int = 32
@@ -130,7 +135,8 @@ class Settings:
     bin_emphasis: float = 10.0
     label_emphasis: float = 3.0
     # A margin's target moves by this share of its residual a step, up to `margin_gain` times it.
-    margin_rate: float = 0.05
+    # At five times the rate, the targets oscillate.
+    margin_rate: float = 0.03
     margin_gain: float = 100.0
 
     # The floor under any objective. Cross-tabs, if the spec has none, weigh this multiple of what
