@@ -223,13 +223,14 @@ def _are_numbers_among_a_word(evidence: Evidence) -> bool:
 
 
 def _are_codes(profile: Profile) -> bool:
-    """Whether numbers and a few other cells are labels, such as 0, 1, 2, 3+."""
+    """Whether numbers and a few other cells are labels, such as 0, 1, 2, 3+ or <40, >40."""
     labels = profile.labels
     if not labels or len(labels) > MOST_CODES or labels.total() < 2 * len(labels):
         return False
     # A word on its own, such as "unknown" or "#REF!", is more likely to be a gap than a code.
     odd = [str(label) for label in labels if isinstance(meaning(label), str)]
-    dressed = profile.counts["dressed"] == profile.unreadable
+    ranges = any(label[0] in "<>≤≥" for label in odd)
+    dressed = profile.counts["dressed"] == profile.unreadable and not ranges
     if dressed or any(labels[x] < 2 or x[0] == "#" for x in odd):
         return False
     return len(odd) > 2 or any(re.search(r"\d", label) for label in odd)

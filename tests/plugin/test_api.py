@@ -119,14 +119,35 @@ def test_a_closed_form_serves_any_node_of_a_tree(seed):
     np.testing.assert_allclose(Under().integrate(model), expected, rtol=1e-12)
 
 
+@dataclass(frozen=True, eq=False)
+class Opaque(Functions):
+    inner: Functions
+
+    def __len__(self):
+        return len(self.inner)
+
+    def evaluate(self, values):
+        return self.inner.evaluate(values)
+
+
+@dataclass(frozen=True)
+class OpaqueBoxes(DrawnTouchstone):
+    name: ClassVar[str] = "opaque_boxes"
+
+    def draw(self, table, count, rng):
+        return Opaque(BoxClass().draw(table, count, rng))
+
+
 def test_a_third_party_s_boxes_fit_as_well_as_the_built_in_ones():
     rng = np.random.default_rng(0)
     x, y, noise = rng.normal(size=(3, 3000))
     table = load_table(None, frame={"x": x, "y": x**2 + 0.3 * y, "z": np.sin(2 * x) + 0.2 * noise})
     fresh = BoxClass().draw(table, 4000, rng)
     text = "touchstone t = boxes\nmodel tailored_mixture(components=12)\nminimize abs(t)"
-    built_in, own = (
+    classes = BoxClass(), OwnBoxes(), OpaqueBoxes()
+    built_in, own, opaque = (
         np.abs(fresh.integrate(fit.mixture)[0] - table.means([fresh])[0]).mean()
-        for fit in (fitted(text, table, touchstones={"t": t}) for t in (BoxClass(), OwnBoxes()))
+        for fit in (fitted(text, table, touchstones={"t": t}) for t in classes)
     )
     assert own <= 1.1 * built_in
+    assert opaque <= 2.5 * built_in

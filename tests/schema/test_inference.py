@@ -177,6 +177,12 @@ def test_codes_are_categories_with_a_note():
     assert "'3+'" in table.notes[0]
 
 
+@pytest.mark.parametrize("labels", [("<38", ">38"), ("0", "1", ">=2"), ("<=50", ">50")])
+def test_repeated_ranges_are_labels(labels):
+    table = load_table(None, frame={"band": list(labels) * 5})
+    assert set(table.columns[0].levels) == set(labels)
+
+
 MIXED = {"n": [3, None, 3, 5], "flag": [True, False, None, True], "s": ["b", "a", None, "NA"]}
 
 

@@ -40,6 +40,9 @@ class Objective:
             return Objective((), task.terms.get("nll", 1.0), settings)
         losses = [goal for goal in goals if not goal.epsilon] or goals
         scale = sum(_magnitude(goal, task) for goal in losses)
+        kinds = [part for goal in goals for part, _ in goal.functions.leaves()]
+        if not any(isinstance(part, Boxes | Halfspaces | CrossTabs) for part in kinds):
+            scale *= settings.steadying
         if not any(isinstance(goal.functions, CrossTabs) for goal in goals):
             scales = {
                 position: location_and_scale(table, position) if column.numeric else None
