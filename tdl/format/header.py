@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from tdl.arrays import Floats, Ints
+from tdl.arrays import HUGE, Floats, Ints
 from tdl.format.packing import Unpacker, require
 from tdl.model.categorical import Categorical
 from tdl.model.components import Factor
@@ -103,7 +103,7 @@ def _column(entry: Mapping[str, Any]) -> Column:
     require(abs(column.offset) < 2**128, "a column's offset is too large")
     require(0 <= (column.decimals or 0) <= 15, "a column's decimals are wrong")
     require(all(isinstance(x, str | int | float) for x in column.levels), "a level is no value")
-    require(0 <= column.pooled <= 2**53 * bool(column.levels), "a column's pool is wrong")
+    require(0 <= column.pooled <= HUGE * bool(column.levels), "a column's pool is wrong")
     bounded = column.low <= column.high and column.low < _LARGEST and column.high > -_LARGEST
     stepped = 1 / _LARGEST < column.step < _LARGEST and abs(column.origin) < _LARGEST
     require(bounded and (stepped or column.step == 0), "a column's bounds or step are wrong")

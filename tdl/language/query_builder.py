@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from lark import Transformer, v_args
 
+from tdl.arrays import HUGE
 from tdl.errors import Span
 from tdl.language.queries import (
     NOT_LINEAR,
@@ -29,8 +30,6 @@ from tdl.language.quoting import BOOLEANS, quote_name, unquote
 from tdl.language.syntax import Number, Text
 from tdl.language.tokens import Lexeme, Mistake, cover, number_of
 
-# Beyond this, a float no longer holds every whole number.
-_EXACT = 2**53
 _MOST_PRODUCTS = 1000
 
 
@@ -182,7 +181,7 @@ def _combine(parts: Iterable[tuple[float, Linear]], span: Span) -> Linear:
     products = tuple((factor * c, names) for factor, form in parts for c, names in form.products)
     if not math.isfinite(abs(constant) + sum(abs(c) for c, _ in (*terms, *quoted, *products))):
         raise Mistake("this comes to a number that is too large", span, "the largest is 1.79e308")
-    if any(_EXACT <= abs(form.constant) < 1e30 for _, form in parts) and abs(constant) < 1e30:
+    if any(HUGE <= abs(form.constant) < 1e30 for _, form in parts) and abs(constant) < 1e30:
         total = sum(exact(factor) * exact(form.constant) for factor, form in parts)
         constant = Numeral(str(total)) if total.denominator == 1 else float(total)
     return Linear(terms, constant, span, quoted, products)

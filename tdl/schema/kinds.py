@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from tdl.arrays import HUGE
 from tdl.errors import DataError
 from tdl.schema.columns import Column
 from tdl.schema.complaints import check_dates, check_numbers
@@ -33,8 +34,6 @@ MANY_LABELS, LONG_LABEL = 200, 80
 MOST_CODES = 20
 # Shorter runs of 1, 2, 3, ... are as likely to be data as row numbers.
 LEAST_ROW_NUMBERS = 20
-# Beyond this, a float no longer holds every whole number.
-HUGE = 2.0**53
 
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 _IDENTIFIER_NAME = re.compile(

@@ -10,7 +10,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from tdl.arrays import Floats
+from tdl.arrays import HUGE, Floats
 from tdl.schema.columns import STEP_TOLERANCE, Column
 
 MOST_ATOMS = 32
@@ -56,7 +56,7 @@ def infer_support(name: str, tally: Tally) -> Column:
     values = tally.values
     if len(values) == 1:
         value = float(values[0])
-        if value.is_integer() and tally.counts[0] > 1 and abs(value) < 2**53:
+        if value.is_integer() and tally.counts[0] > 1 and abs(value) < HUGE:
             return Column(name, "integer", value, value, step=1.0)
         return Column(name, "real", value, value, atoms=(value,))
     column = walled(_stepped(name, tally) or Column(name, atoms=infer_atoms(tally)), tally)
@@ -81,7 +81,7 @@ def infer_decimals(values: Floats, least: int = HEAVY) -> int | None:
     """The decimals that all of at least so many values are written with, if far fewer than fit."""
     largest = float(np.abs(values).max(initial=0))
     for places in range(13) if len(values) >= least else ():
-        if largest >= 10.0 ** (12 - places) and (places or largest >= 2**53):
+        if largest >= 10.0 ** (12 - places) and (places or largest >= HUGE):
             break
         if all(np.array_equal(np.round(some, places), some) for some in (values[:64], values)):
             return places

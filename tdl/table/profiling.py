@@ -10,13 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tdl.arrays import Bools, Floats
+from tdl.arrays import HUGE, Bools, Floats
 from tdl.io.arrow import from_numpy, from_texts, matches, to_mask, to_numpy, where
 from tdl.io.batches import Batch
 from tdl.io.cells import Cells, Moments, Numbers, Words
 from tdl.io.date_text import DATE_LIKE, TIME_OF_DAY, read_dates
 from tdl.schema.date_support import tick_of
-from tdl.schema.kinds import HUGE
 from tdl.schema.labels import Level, spell
 from tdl.schema.notation import DRESSED_NUMBER, GAP_MARKS, MEASUREMENT
 from tdl.schema.pooling import MOST_LEVELS, Labels, commonest, unseen_labels
