@@ -83,11 +83,10 @@ def test_a_fact_is_conditional_on_its_columns_being_present(survey):
 
 def test_a_total_of_zero_leaves_the_neighbouring_rows_alone(survey):
     zeros = ["P(age < 21)", "P(age > 80 and sex = Male)", "P(income > 90000)"]
-    inside = "P(income between 30000 and 33000)"
-    result = solve("\n".join(f"known {query} = 0" for query in [*zeros, inside]), survey)
-    np.testing.assert_allclose(result.density.ask(zeros), 0, atol=1e-6)
-    assert result.density.ask(inside) < 0.001
-    assert any(inside in note for note in result.report["notes"])
+    zeros.append("P(income between 30000 and 33000)")
+    result = solve("\n".join(f"known {query} = 0" for query in zeros), survey)
+    saved = tdl.density.from_bytes(result.density.to_bytes())
+    np.testing.assert_allclose(saved.ask(zeros), 0, atol=1e-6)
     rows = survey[result.row_weights > 0]
     beside = ["age < 25", "age > 70", "income > 70000"]
     np.testing.assert_allclose(
@@ -95,6 +94,14 @@ def test_a_total_of_zero_leaves_the_neighbouring_rows_alone(survey):
         [rows.eval(event).mean() for event in beside],
         atol=0.03,
     )
+
+
+def test_a_zero_that_cuts_a_real_column_jointly_keeps_a_little_and_says_so(survey):
+    query = "P(income > 50000 and sex = Male)"
+    result = solve(f"column sex, income\nknown {query} = 0", survey)
+    left = result.density.ask(query)
+    assert left < 0.001
+    assert any(query in note for note in result.report["notes"]) == (left > 1e-5)
 
 
 def test_a_quantile_may_be_a_step_that_no_row_has(survey):

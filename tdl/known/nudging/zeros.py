@@ -1,7 +1,7 @@
 """Facts that rule out a range of a number. A Gaussian's tail could meet one only by moving far.
 
 At an end of the column the range becomes a bound, and a short grid becomes a list of its values.
-Anywhere else a little mass is left.
+Else the warp leaps over a range that is ruled out by itself. Anywhere else a little mass is left.
 """
 
 from collections.abc import Iterable, Sequence
@@ -10,18 +10,21 @@ from functools import reduce
 
 import numpy as np
 
-from tdl.events.expansion import expand
+from tdl.events.expansion import Cell, expand
 from tdl.known.facts import Known
 from tdl.known.nudging.parameters import entries
 from tdl.model.categorical import Categorical
 from tdl.model.clauses import Ranges
 from tdl.model.mixture import Mixture
+from tdl.model.numeric import score_intervals
 from tdl.model.rules import Lookup
 from tdl.schema.columns import Column
 
 _MOST_LISTED = 1000
 # The mass that is left, in rows.
 ROWS_LEFT = 0.2
+# The part of its scores that a range keeps once the warp leaps over it.
+_LEAP = 1e-8
 
 
 def bounded(columns: Sequence[Column], known: Sequence[Known]) -> tuple[Column, ...]:
@@ -48,6 +51,9 @@ def eased(mixture: Mixture, known: Sequence[Known], rows: float) -> tuple[Mixtur
     for fact in known:
         cut = _cut(fact, mixture) if _rules_out(fact) else []
         mixture = listed(mixture, cut)
+        if len(fact.positions) == len(cut) == 1:
+            for box in expand(fact.share[0], mixture.columns) or ():
+                mixture = _leaping(mixture, cut[0], box[cut[0]])
         if not all(isinstance(mixture.components.rule(p), Lookup) for p in cut):
             fact = replace(fact, fact=replace(fact.fact, epsilon=ROWS_LEFT / rows * fact.unit))
         facts.append(fact)
@@ -70,6 +76,25 @@ def _cut(fact: Known, mixture: Mixture) -> list[int]:
     return [
         position for position in fact.positions if columns[position].numeric and is_cut(position)
     ]
+
+
+def _leaping(mixture: Mixture, position: int, cell: Cell) -> Mixture:
+    """With the mass of a range moved to just outside it, if it lies between a warp's knots."""
+    if (components := mixture.components).rule(position):
+        return mixture
+    factor, factors = components.numeric(position), list(components.factors)
+    warp = factor.warp
+    ends = np.ravel(score_intervals(factor.column, warp, *np.array([[cell.low], [cell.high]])))
+    values = warp.to_values(np.clip(ends, warp.scores[0], warp.scores[-1]))
+    atoms = (values[0] <= warp.atoms) & (warp.atoms <= values[1])
+    if not warp.scores[0] < ends[0] < ends[1] < warp.scores[-1] or atoms.any():
+        return mixture
+    under, over = warp.scores < ends[0], warp.scores > ends[1]
+    leap = ends.mean() + _LEAP * np.ptp(ends) * np.array([-1, 1])
+    scores = np.r_[warp.scores[under], leap, warp.scores[over]]
+    warp = replace(warp, scores=scores, values=np.r_[warp.values[under], values, warp.values[over]])
+    factors[position] = replace(factor, warp=warp)
+    return replace(mixture, components=replace(components, factors=tuple(factors)))
 
 
 def listed(mixture: Mixture, positions: Iterable[int]) -> Mixture:
