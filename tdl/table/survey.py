@@ -86,7 +86,8 @@ class Surveyor:
 
     def __call__(self, index: int, part: Part) -> Survey:
         # A row's key depends on its place alone, so the sample is the same wherever this runs.
-        random = np.random.default_rng([self.seed % 2**64, index])
+        # The last number keeps the keys apart from those of data simulated with the same seed.
+        random = np.random.default_rng([self.seed % 2**64, index, 0x7D1])
         survey = self.start()
         for batch in weighted_batches(part, list(self.interests), self.weight):
             survey.blank += batch.blank

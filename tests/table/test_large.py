@@ -93,6 +93,12 @@ def test_the_sample_follows_the_seed(folder):
     assert not np.array_equal(first.values, other.values, equal_nan=True)
 
 
+def test_the_sample_is_unrelated_to_data_simulated_with_the_same_seed():
+    table = load_table(None, frame={"u": np.random.default_rng(0).random(ROWS)}, seed=0)
+    assert table.scan is not None
+    assert table.values.mean() == pytest.approx(0.5, abs=0.05)
+
+
 def test_few_rows_with_weight_are_held_whole(frame):
     table = load_table(None, frame=frame[["x"]], weights=np.arange(ROWS) % 100 == 0)
     assert table.scan is None
