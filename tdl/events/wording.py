@@ -50,6 +50,8 @@ def _range(column: Column, low: float, high: float) -> str:
         return f"{name} = {written(low)}"
     if math.isinf(low):
         return f"{name} is not missing" if math.isinf(high) else f"{name} <= {written(high)}"
+    if low == math.ulp(0.0) and not (column.offset or column.dated):
+        return f"{name} > 0" if math.isinf(high) else f"0 < {name} <= {written(high)}"
     if math.isinf(high):
         return f"{name} >= {written(low)}"
     return f"{name} between {written(low)} and {written(high)}"

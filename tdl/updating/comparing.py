@@ -1,7 +1,7 @@
 """Whether new rows, or another model, differ from a model by more than chance and its error."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Any
 
@@ -13,6 +13,7 @@ from tdl.errors import InputError
 from tdl.events.boxes import Boxes
 from tdl.events.cross_tabs import cell_numbers, column_cells
 from tdl.language.quoting import quote_name
+from tdl.model.clauses import Ranges
 from tdl.printing import aligned
 from tdl.schema.columns import Column
 from tdl.schema.names import find_name
@@ -181,12 +182,16 @@ def _shifts(
     model: Part, other: Part, tables: Sequence[Sequence[_Cells]]
 ) -> Iterator[tuple[Sequence[_Cells], Shift]]:
     """Each table's event that moved most, and a second if it changed. The limit is Bonferroni's."""
-    tests = sum(np.prod([own.boxes.count for own in cells]) + 1 for cells in tables)
+    scored = [_scores(model, other, cells) for cells in tables]
+    tests = sum(len(scores) for _, scores in scored)
     limit = -NormalDist().inv_cdf(_RISK / 2 / max(float(tests), 1))
-    for cells in tables:
-        shares, scores = _scores(model, other, cells)
+    for cells, (shares, scores) in zip(tables, scored, strict=True):
         # Of events with one score, which is often 0, the one whose share moved most.
         order = np.lexsort([np.abs(np.diff(angle(shares), axis=0))[0], scores])[::-1]
+        gap = cells[0].boxes.count - 1
+        if not cells[1:] and model.columns[cells[0].position].gaps and scores[gap] > limit:
+            # New gaps move every other cell of their column too.
+            order = np.array([gap])
         for place in order[: 1 + int(scores[order[1:2]].sum() > limit)].tolist():
             (expected, observed), score = shares[:, place].tolist(), float(scores[place])
             text = _worded(cells, place, model.columns)
@@ -194,7 +199,14 @@ def _shifts(
 
 
 def _worded(cells: Sequence[_Cells], place: int, columns: Sequence[Column]) -> str:
-    if place == np.prod(shape := [own.boxes.count for own in cells]):
+    shape, first = [own.boxes.count for own in cells], cells[0]
+    if not cells[1:] and place >= shape[0]:
+        cell = first.boxes.take(np.array([place - shape[0] + 1])).clauses[first.position]
+        assert isinstance(cell, Ranges)
+        return Boxes(1, {first.position: replace(cell, high=np.full(1, np.inf))}).describe(
+            0, columns
+        )
+    if place == np.prod(shape):
         names = " and ".join(quote_name(columns[own.position].name) for own in cells)
         return f"{names} go together as in the model"
     numbers = zip(cells, np.unravel_index(place, shape), strict=True)
@@ -204,7 +216,8 @@ def _worded(cells: Sequence[_Cells], place: int, columns: Sequence[Column]) -> s
 def _scores(model: Part, other: Part, cells: Sequence[_Cells]) -> tuple[Floats, Floats]:
     """Shape (2, events): each part's shares. Then the root of the likelihood ratio statistic.
 
-    The shares are first moved towards each other by what the models' errors allow. A pair's last
+    The shares are first moved towards each other by what the models' errors allow. A number's
+    cells are followed by its ranges from each one upwards, which a thin tail needs. A pair's last
     event is the union of the cells that dependence favours in the model. It may only fall, since
     a model that errs mostly has too little dependence.
     """
@@ -217,6 +230,11 @@ def _scores(model: Part, other: Part, cells: Sequence[_Cells]) -> tuple[Floats, 
         reach = np.ones((tables[-1][inner].size, len(part.columns)))
         reach[:, [own.position for own in cells]] = margins[:, *inner].reshape(len(cells), -1).T
         bands.append(_band(part, tables[-1][inner].ravel(), reach, cells))
+        if not cells[1:] and (column := part.columns[cells[0].position]).numeric:
+            tails = np.cumsum(tables[-1][1 : -1 - column.gaps][::-1])[::-1]
+            reach = reach[: len(tails)].copy()
+            reach[:, cells[0].position] = tails
+            bands[-1] = np.hstack([bands[-1], _band(part, tails, reach, cells)])
         sizes.append(1 / (1 / part.observations + part.sampled / len(part.values)))
     if cells[1:]:
         favoured = tables[0] > np.multiply(*_margins(tables[0]))
@@ -247,7 +265,7 @@ def _band(part: Part, shares: Floats, reach: Floats, cells: Sequence[_Cells]) ->
     spill = _LOST_LABEL
     if cells[1:] or part.columns[cells[0].position].numeric:
         # The rows that a model misplaces may land in any cell, however small.
-        spill = (high - low).max() / 2 + _MISSED_PAIR * len(cells[1:])
+        spill = (high - low).max(initial=0) / 2 + _MISSED_PAIR * len(cells[1:])
     return np.array([shares, np.minimum(low, shares - spill), np.maximum(high, shares + spill)])
 
 

@@ -40,6 +40,15 @@ def test_a_fault_is_named_first(model, orders, fault, event):
     assert drift.changed and drift.events[0].changed and drift.events[0].event.startswith(event)
 
 
+def test_a_change_of_units_is_found_in_a_column_that_is_mostly_zero():
+    rng = np.random.default_rng(0)
+    loss = np.where(rng.random(23_000) < 0.05, rng.normal(1900, 300, 23_000).round(), 0)
+    density = tdl.solve(tdl.parse("minimize nll"), data={"loss": loss[3000:]}).density
+    assert not density.compare({"loss": loss[:3000]}).changed
+    drift = density.compare({"loss": 1.6 * loss[:3000]})
+    assert any(own.changed and own.event.startswith("loss >= ") for own in drift.events)
+
+
 def test_later_dates_and_ignored_columns_are_no_change(model, orders):
     later = orders(3000, first=60, days=1, seed=1)
     assert not (drift := model.compare(later)).changed and "later dates" in drift.notes[0]
