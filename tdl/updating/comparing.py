@@ -234,7 +234,7 @@ def _scores(model: Part, other: Part, cells: Sequence[_Cells]) -> tuple[Floats, 
             tails = np.cumsum(tables[-1][1 : -1 - column.gaps][::-1])[::-1]
             reach = reach[: len(tails)].copy()
             reach[:, cells[0].position] = tails
-            bands[-1] = np.hstack([bands[-1], _band(part, tails, reach, cells)])
+            bands[-1] = np.hstack([bands[-1], _band(part, tails, reach, ())])
         sizes.append(1 / (1 / part.observations + part.sampled / len(part.values)))
     if cells[1:]:
         favoured = tables[0] > np.multiply(*_margins(tables[0]))
@@ -254,7 +254,10 @@ def _margins(table: Floats) -> list[Floats]:
 
 
 def _band(part: Part, shares: Floats, reach: Floats, cells: Sequence[_Cells]) -> Floats:
-    """Shape (3, cells): a part's shares, and the least and the most that its table's may be."""
+    """Shape (3, cells): a part's shares, and the least and the most that its table's may be.
+
+    Without `cells`, they are upper ranges, from which few misplaced rows stray.
+    """
     if not part.modelled:
         return np.array([shares] * 3)
     widths = np.full(len(shares), _UNMEASURED)
@@ -263,7 +266,7 @@ def _band(part: Part, shares: Floats, reach: Floats, cells: Sequence[_Cells]) ->
         widths = _WIDTHS * part.accuracy.angles(cases)
     low, high = np.sin(np.clip(angle(shares) + np.array([-widths, widths]), 0, np.pi) / 2) ** 2
     spill = _LOST_LABEL
-    if cells[1:] or part.columns[cells[0].position].numeric:
+    if cells[1:] or any(part.columns[own.position].numeric for own in cells):
         # The rows that a model misplaces may land in any cell, however small.
         spill = (high - low).max(initial=0) / 2 + _MISSED_PAIR * len(cells[1:])
     return np.array([shares, np.minimum(low, shares - spill), np.maximum(high, shares + spill)])
