@@ -37,7 +37,7 @@ def questions(frame, density):
             yield "column means", f"mean(`{name}`)", cells.mean(), cells.sem()
         if not column.numeric:
             counts = cells.value_counts()
-            counts = counts[[str(label).strip() in column.levels for label in counts.index]]
+            counts = counts[[str(label) in column.levels for label in counts.index]]
             for label, rows in counts[:LABELS].items():
                 yield count("labels", equals(name, label), rows)
             means += [
@@ -50,6 +50,12 @@ def questions(frame, density):
             yield "group means", f"mean(`{name}` | {equals(key, label)})", cells.mean(), cells.sem()
 
 
+def trimmed(frame):
+    """As tdl reads it: labels have no spaces around them, and a blank one is a gap."""
+    texts = [name for name in frame if pd.api.types.infer_dtype(frame[name]) == "string"]
+    return frame.assign(**{name: frame[name].str.strip().replace("", None) for name in texts})
+
+
 def check(frame):
     """Fit the table, check that the saved model is valid, and ask it the questions."""
     began = time.process_time()
@@ -60,7 +66,9 @@ def check(frame):
     assert abs(density.weights.sum() - 1) < 1e-9
     assert np.isfinite(density.logpdf(frame)).all(), "a row of the table has no density"
     assert np.isfinite(density.logpdf(density.sample(200, seed=0))).all(), "nor has a sampled row"
-    asked = pd.DataFrame(questions(frame, density), columns=["kind", "query", "table", "se"])
+    asked = pd.DataFrame(
+        questions(trimmed(frame), density), columns=["kind", "query", "table", "se"]
+    )
     answers = density.answers(list(asked["query"]))
     for key in ("value", "low", "high"):
         asked[key] = np.array([getattr(answer, key) for answer in answers], float)

@@ -37,6 +37,6 @@ def test_sql_spellings_mean_the_same(model):
     assert model.ask(sql) == pytest.approx(model.ask(own))
 
 
-def test_a_sum_cannot_be_known():
-    with pytest.raises(tdl.SpecError, match="a sum cannot be known"):
+def test_a_known_sum_needs_a_population():
+    with pytest.raises(tdl.SpecError, match="a known sum needs the size of the population"):
         tdl.parse("known sum(x) = 3")

@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 import tdl
-from tdl.cli.models import ask
+from tdl.cli.ask import ask
 from tdl.density import from_bytes
 from tdl.errors import DataError
 from tdl.io.table_file import TableFile

@@ -126,6 +126,13 @@ def test_sampling_noise_seldom_bends_a_gaussian_column():
     assert sum(fitter.fit(fitter.noise).straight for fitter in fitters) >= 30
 
 
+@pytest.mark.parametrize("touchstone", ["boxes", "halfspaces"])
+def test_a_small_table_gets_no_knot_for_each_row(touchstone):
+    rows = np.random.default_rng(0).normal(size=(40, 2))
+    density = solve(f"touchstone t = {touchstone}\nmodel tailored_mixture(size=4 KB)", rows).density
+    assert all(len(own.warp.scores) < 12 for own in density.view.mixture.components.factors)
+
+
 @pytest.mark.parametrize(("spec", "least"), [("", -400), ("minimize nll", -25)])
 def test_rows_that_crowd_an_end_leave_room_beyond_it(spec, least):
     crowded = np.random.default_rng(0).beta(3, 0.5, 500) - 0.5

@@ -9,6 +9,7 @@ import numpy as np
 
 from tdl.api import (
     Basis,
+    CrossTabs,
     Floats,
     Halfspaces,
     Order,
@@ -61,6 +62,8 @@ def settings_for(task: Task, size: int | None, min_rows: int) -> Settings:
         # With no descent to follow, EM runs longer, and smooths the tables more.
         settings = replace(settings, split_steps=20, last_steps=10, last_rows=20_000)
         return replace(settings, tie=0.0, parting=0.7, narrowest=0.005, fallback_rows=0.5)
+    if min_rows == 1:
+        settings = replace(settings, narrowest=0.005, width_rows=0.1)
     return settings if size else replace(settings, tie=0.001, least_price=settings.usual_price)
 
 
@@ -117,12 +120,13 @@ def frame_of(budget: Budget, rules: Sequence[Rule]) -> Frame:
     kinds = [part for goal in budget.task.goals for part, _ in goal.functions.leaves()]
 
     def tolerance(warp: WarpFitter) -> float:
+        # On a small table, knots that followed the noise would mark single rows.
+        if settings.min_rows > 1 and table.observations < _MANY_ROWS:
+            return warp.noise
         if kinds and all(isinstance(kind, Halfspaces) for kind in kinds):
             return settings.sum_tolerance * len(table.columns)
         close = settings.range_tolerance * len(table.columns) / min(table.observations, 100_000)
-        # On a small table, knots that followed the noise would mark single rows.
-        safe = settings.min_rows == 1 or table.observations >= _MANY_ROWS
-        return close if budget.task.goals and budget.firm and safe else warp.noise
+        return close if budget.task.goals and budget.firm else warp.noise
 
     with step("fitting warps"):
         return budget.frame(rules, tolerance)
@@ -171,6 +175,8 @@ def _grown(frame: Frame, rows: Rows, budget: Budget, objective: Objective) -> Tr
     # Constraints need more still, since the weights alone must close what the descent leaves.
     each = settings.min_rows if budget.task.constrained else settings.rows_per_state
     least = min(rows.count / each, settings.free_states) if objective.goals else 0
+    grouped = any(isinstance(goal.functions, CrossTabs) for goal in budget.task.goals)
+    information = dependence(frame, table, rng)
     growers = [
         search.Grower(
             search.started(Tree.single(frame, shape), seen),
@@ -180,7 +186,7 @@ def _grown(frame: Frame, rows: Rows, budget: Budget, objective: Objective) -> Tr
             merit,
             least,
         )
-        for shape in search.structures(frame, dependence(frame, table, rng), not objective.goals)
+        for shape in search.structures(frame, information, not objective.goals, grouped)
     ]
 
     def loss(grower: search.Grower) -> float:

@@ -5,7 +5,17 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from tdl.api import Boxes, CrossTabs, Floats, Goal, Halfspaces, Task, location_and_scale
+from tdl.api import (
+    Boxes,
+    CrossTabs,
+    Floats,
+    Functions,
+    Goal,
+    Halfspaces,
+    Table,
+    Task,
+    location_and_scale,
+)
 from tdl_families.tailored.cross_tabs import CrossTabGradient
 from tdl_families.tailored.gradients import BoxGradient, Gradient, ScoreGradient
 from tdl_families.tailored.halfspaces import HalfspaceGradient
@@ -41,7 +51,7 @@ class Objective:
         losses = [goal for goal in goals if not goal.epsilon] or goals
         scale = sum(_magnitude(goal, task) for goal in losses)
         kinds = [part for goal in goals for part, _ in goal.functions.leaves()]
-        if not any(isinstance(part, Boxes | Halfspaces | CrossTabs) for part in kinds):
+        if all(_opaque_events(part, table) for part in kinds):
             scale *= settings.steadying
         if not any(isinstance(goal.functions, CrossTabs) for goal in goals):
             scales = {
@@ -97,6 +107,13 @@ class Objective:
             else:
                 rows = int(np.clip(_SCORED / len(functions), 256, 4096))
                 yield ScoreGradient(goal, rows, _REMEMBERED, rng)
+
+
+def _opaque_events(functions: Functions, table: Table) -> bool:
+    """Whether these are 0 or 1 with no exact gradient. Samples follow smooth ones well enough."""
+    if isinstance(functions, Boxes | Halfspaces | CrossTabs):
+        return False
+    return bool(np.isin(functions.checked(table.values[:64]), (0, 1)).all())
 
 
 def _magnitude(goal: Goal, task: Task) -> float:

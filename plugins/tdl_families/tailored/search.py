@@ -15,12 +15,15 @@ from tdl_families.tailored.splitting import split
 from tdl_families.tailored.structure import clustered, structure_of
 from tdl_families.tailored.tree import Structure, Tree
 
-_MOST_ROUNDS, _MANY_LABELS, _WIDE = 24, 2000, 24
+_MOST_ROUNDS, _MANY_LABELS = 24, 2000
+_FEW, _FEW_NUMBERS, _WIDE = 5, 8, 24
 # A round that adds less than this share to the bytes has found little.
 _STALLED = 0.04
 
 
-def structures(frame: Frame, information: Floats, by_likelihood: bool) -> Iterator[Structure]:
+def structures(
+    frame: Frame, information: Floats, by_likelihood: bool, by_groups: bool
+) -> Iterator[Structure]:
     """One node for all the columns, a few nodes, and a node for each column.
 
     A column of very many labels always has its own, since each state of a node pays for them.
@@ -28,7 +31,10 @@ def structures(frame: Frame, information: Floats, by_likelihood: bool) -> Iterat
     large = np.array([frame.outcomes(position) > _MANY_LABELS for position in frame.latent])
     columns, others = int(np.count_nonzero(~large)), np.ix_(~large, ~large)
     few = round(1.2 * math.sqrt(columns))
-    counts = [1, few] if columns > 5 else [1]
+    # On a few numbers, ranges and sums gain far more from a full descent on one node than a race's
+    # short one shows.
+    ranged = not (by_likelihood or by_groups) and len(frame.warps) == len(frame.latent)
+    counts = [1, few] if columns > (_FEW_NUMBERS if ranged else _FEW) else [1]
     # A node for each column leads early and is overtaken, unless the table is wide.
     if columns > (3 if by_likelihood else _WIDE):
         counts.append(columns)

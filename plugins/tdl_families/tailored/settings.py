@@ -143,7 +143,7 @@ class Settings:
     # the objective would be at errors of 0.002 deviations; likelihood this multiple of theirs.
     floor_nll: float = 3e-5
     floor_deviance: float = 300.0
-    # Where every gradient is a noisy estimate, the floor weighs this much more, to steady the fit.
+    # Where the goals are events with only noisy gradients, the floor weighs this much more.
     steadying: float = 100.0
     # The solver keeps each weight between these multiples of the descent's, which saw many more
     # functions than it does. It moves a mean by about as many deviations as it has room.
