@@ -54,13 +54,16 @@ def descend(
     nll: float,
     steps: int,
     resize: Callable[[Tree], tuple[Tree, Grids]] | None = None,
+    roomy: bool = False,
 ) -> tuple[Tree, Grids | None]:
     """Lower the sum of the losses and `nll` times minus the log likelihood.
 
     `resize` trims a tree to the budget, and says how it is to be rounded. Without it, nothing is,
-    and no approximation is corrected.
+    and no approximation is corrected. A `roomy` tree is rounded late.
     """
-    settings, stages = rows.settings, [int(share * steps) for share in rows.settings.rounding]
+    settings = rows.settings
+    shares = settings.late_rounding if roomy else settings.rounding
+    stages = [int(share * steps) for share in shares]
     refreshes = {int(share * steps) for share in settings.refreshes if resize}
     for first, last in ((0, stages[0]), (stages[0], steps)) if resize else [(0, steps)]:
         tree, grids = resize(tree) if resize else (tree, None)

@@ -88,8 +88,7 @@ def fit(
         resize = partial(budget.resized, rows=rows, least=components or 1, spare=_SPARE)
         if objective.goals:
             with step("tailoring"):
-                if budget.used(tree) < settings.roomy * budget.size:
-                    rows.settings = replace(settings, rounding=settings.late_rounding)
+                roomy = budget.used(tree) < settings.roomy * budget.size
                 gradients = list(objective.gradients(tree, rng))
                 tree, grids = descend(
                     tree,
@@ -98,6 +97,7 @@ def fit(
                     objective.nll,
                     _steps(tree, settings, bool(size or components)),
                     resize,
+                    roomy,
                 )
         else:
             tree, grids = resize(tree)

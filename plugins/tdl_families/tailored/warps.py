@@ -197,10 +197,8 @@ def _steepened(warp: Warp, way: int, slope: float) -> Warp:
 def _extended(warp: Warp, way: int, bound: float) -> Warp:
     """Straight on downwards (-1) or upwards (1), and then to a mirror on the bound."""
     scores, values = warp.scores[::way], warp.values[::way]
-    slope, inside = (
-        (values[-1] - values[-2]) / (scores[-1] - scores[-2]),
-        way * values < way * bound,
-    )
+    slope = (values[-1] - values[-2]) / (scores[-1] - scores[-2])
+    inside = way * values < way * bound
     scores, values = scores[inside], values[inside]
     if (reach := abs(bound - values[-1]) / slope) > _UNREACHED[-1]:
         steps, ends = _UNREACHED, np.r_[values[-1] + way * slope * _UNREACHED[:-1], bound]
