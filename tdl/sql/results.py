@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from tdl.arrays import HUGE
 from tdl.schema import dates
 from tdl.schema.columns import Column, spell
 from tdl.schema.notation import guard
@@ -48,7 +49,7 @@ class Field(NamedTuple):
             return pd.array(values, "boolean") if nulls.any() else values == 1
         if kind == "number" and not self.measured:
             present = values[~nulls]
-            if ((present % 1 == 0) & (np.abs(present) < 2**53)).all():
+            if ((present % 1 == 0) & (np.abs(present) < HUGE)).all():
                 return pd.array(values, "Int64") if nulls.any() else values.astype(np.int64)
         return values
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
+from tdl.arrays import HUGE
 from tdl.errors import QueryError
 from tdl.sql import operations as ops
 from tdl.sql.expressions import TRUE, Expression, make
@@ -171,7 +172,7 @@ def _rows(tree: Node, read: Translator) -> slice:
         )
         if count.op != "constant" or count.kind != "number" or count.null or count.value < 0:
             raise Refusal("LIMIT and OFFSET take a number that is not negative", clause)
-        counts.append(round(min(count.value, 2**53)))
+        counts.append(round(min(count.value, HUGE)))
     offset, limit = counts
     return slice(offset, None if limit is None else (offset or 0) + limit)
 
