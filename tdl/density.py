@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from tdl.arrays import Floats
 from tdl.errors import InputError, ModelFileError, QueryError, TdlWarning
 from tdl.events import formulas
-from tdl.events.conditioning import Conditioned
+from tdl.events.conditioning import Conditioned, pins
 from tdl.format import storage
 from tdl.format.about import MOST_GIVEN, About
 from tdl.model import normal
@@ -88,9 +88,7 @@ class Density:
     """
 
     def __init__(self, mixture: Mixture, about: About) -> None:
-        view = View(mixture, tuple(range(len(mixture.columns))))
-        for event in about.given:
-            view = _given(view, event)
+        view = View.of(mixture, about.given)
         shown = tuple(
             p for p, column in enumerate(mixture.columns) if column.name not in about.hidden
         )
@@ -99,7 +97,7 @@ class Density:
     @property
     def columns(self) -> tuple[Column, ...]:
         """The columns, in the order that arrays of rows must have."""
-        return tuple(self.view.mixture.columns[position] for position in self.view.shown)
+        return self.view.columns
 
     @property
     def weights(self) -> Floats:
@@ -198,8 +196,7 @@ class Density:
         rng = np.random.default_rng(seed)
         normal.worth_compiling(count * len(self.view.mixture.columns) / 4)
         for part in blocks(count, _SAMPLE_CELLS // len(self.view.mixture.columns)):
-            rows = _rounded(within.sample(part.stop - part.start, rng), self.view)
-            yield rows.T[list(self.view.shown)].T
+            yield self.view.tidied(within.sample(part.stop - part.start, rng))
 
     def fill(
         self, rows: Any, columns: str | Iterable[str] | None = None, interval: bool = False
@@ -257,7 +254,7 @@ class Density:
     def marginal(self, columns: str | Iterable[str]) -> "Density":
         """The density of some of the columns, in the order given.
 
-        Conditions on the other columns are folded into it, so that it keeps nothing of them.
+        Its file keeps nothing of the others.
         """
         from tdl.language.conjunctions import conjuncts
 
@@ -266,15 +263,14 @@ class Density:
         if not shown or len(set(shown)) < len(shown):
             raise QueryError("a marginal needs at least one column, and each only once")
         own = view.mixture.columns
-        whole = View(view.mixture, tuple(range(len(own))))
+        whole = View.of(view.mixture)
         texts = [text for event in self.about.given for text in conjuncts(event)]
-        conditions = [_given(whole, text).condition for text in texts]
+        conditions = [whole.told(text).condition for text in texts]
         folded = fold(view.mixture, conditions, shown)
         hidden = [position for position in folded.needed if position not in shown]
-        left = [texts[place] for place in folded.left]
         about = replace(
             self.about,
-            given=(" and ".join(f"({text})" for text in left),) if left[1:] else tuple(left),
+            given=_joined([texts[place] for place in folded.left]),
             hidden=tuple(own[position].name for position in hidden),
             histograms={
                 k: v for k, v in self.about.histograms.items() if view.binder.find(k) in shown
@@ -289,9 +285,10 @@ class Density:
         """The density conditional on an event. Its counts and sums are of the rows in the event."""
         if len(self.about.given) >= MOST_GIVEN:
             raise QueryError(f"a density may have at most {MOST_GIVEN} conditions")
-        view = _given(self.view, event)
+        view = self.view.told(event)
         view.mass()
-        share = self.about.share if view.mixture is self.view.mixture else 0.0
+        pinned = view.mixture is not self.view.mixture or pins(view.condition)
+        share = 0.0 if pinned else self.about.share
         given = (*self.about.given, event)
         return Density(view.mixture, replace(self.about, given=given, histograms={}, share=share))
 
@@ -315,7 +312,7 @@ class Density:
         """
         from tdl.updating import merging, parts
 
-        model = _whole(self, "the model")
+        model = _model(self, "the model")
         new = parts.read(rows, self.columns, weights)
         return Density(*merging.merged([model], size, spec, [new]))
 
@@ -336,9 +333,9 @@ class Density:
         """
         from tdl.updating.comparing import compared
 
-        other = _whole(other, "the other model") if isinstance(other, Density) else other
+        other = _model(other, "the other model") if isinstance(other, Density) else other
         names = [ignore] if isinstance(ignore, str) else list(ignore)
-        return compared(_whole(self, "the model"), other, names, weights)
+        return compared(_model(self, "the model"), other, names, weights)
 
     def plot(
         self, *columns: str, data: Any = None, tail: str | None = None, log: bool = False
@@ -354,16 +351,12 @@ class Density:
         return figure(self.view, self.about, columns, values, tail, log)
 
     def to_bytes(self) -> bytes:
-        """The content of the model file. It is refused if it would reveal a dropped column."""
-        view = self.view
-        allowed = {*view.shown, *view.mixture.companions(view.shown)}
-        if dropped := [c.name for p, c in enumerate(view.mixture.columns) if p not in allowed]:
-            raise QueryError(
-                f"this marginal's condition needs {', '.join(map(repr, dropped))}, "
-                "so a file would reveal what was dropped",
-                hint="keep those columns in the marginal, or fit a model to the rows in the event",
-            )
-        return storage.to_bytes(self.view.mixture, self.about)
+        """The content of the model file, which holds no column but these.
+
+        A marginal that needs a dropped column, for a rule or a condition, is first fitted afresh.
+        """
+        saved = self._refitted if self.about.hidden else self
+        return storage.to_bytes(saved.view.mixture, saved.about)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model file. If that fails, a file that was there is untouched."""
@@ -399,6 +392,18 @@ class Density:
         if not ((about := self.about).accuracy and about.share):
             return None, NO_ROWS if about.accuracy else _UNMEASURED
         return Judge(self.view, about.accuracy, about.population, about.share), None
+
+    @cached_property
+    def _refitted(self) -> "Density":
+        """With the conditions on its own columns. No check is like any other that it has."""
+        from tdl.language.conjunctions import conjuncts
+        from tdl.updating.merging import refitted
+
+        whole, shown = View.of(self.view.mixture), set(self.view.shown)
+        texts = [text for event in self.about.given for text in conjuncts(event)]
+        kept = [x for x in texts if shown.issuperset(formulas.positions(whole.told(x).condition))]
+        measured = kept == texts and bool(self.about.share)
+        return Density(*refitted(_model(self, "the marginal"), _joined(kept), measured))
 
     @cached_property
     def _panels(self) -> "Panels":
@@ -459,13 +464,13 @@ def merge(
     if not given or not all(isinstance(own, Density) for own in given):
         raise InputError("merge takes a list of one or more densities", hint="tdl.load gives one")
     names = names or [f"model {number + 1}" for number in range(len(given))]
-    return Density(*merged(list(map(_whole, given, names)), size, spec))
+    return Density(*merged(list(map(_model, given, names)), size, spec))
 
 
-def _whole(density: Density, name: str) -> "Model":
+def _model(density: Density, name: str) -> "Model":
     from tdl.updating.parts import Model
 
-    return Model(density.view.mixture, density.about, name)
+    return Model(density.view, density.about, name)
 
 
 def from_bytes(content: bytes, name: str = "the model") -> Density:
@@ -477,21 +482,9 @@ def from_bytes(content: bytes, name: str = "the model") -> Density:
         raise ModelFileError(f"{name} has a condition that fails: {error.message}") from error
 
 
-def _rounded(rows: Floats, view: View) -> Floats:
-    """Sampled rows with their columns' decimals, unless that takes a row out of the condition."""
-    rounded = view.mixture.components.rounded(rows)
-    if view.condition != formulas.ALWAYS:
-        lost = formulas.holds(view.condition, rows) & ~formulas.holds(view.condition, rounded)
-        rounded[lost] = rows[lost]
-    return rounded
-
-
-def _given(view: View, event: str) -> View:
-    from tdl.language.parser import parse_event
-
-    if not isinstance(event, str):
-        raise QueryError('a condition must be text, such as "x > 1"')
-    return view.given(view.binder.event(parse_event(event)))
+def _joined(events: Sequence[str]) -> tuple[str, ...]:
+    """As one condition, or none."""
+    return (" and ".join(f"({text})" for text in events),) if events[1:] else tuple(events)
 
 
 def _texts(queries: str | Iterable[str]) -> list[str]:

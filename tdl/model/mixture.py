@@ -83,7 +83,7 @@ class Mixture:
 
     def marginal(self, positions: Sequence[int]) -> "Mixture":
         """The distribution of these columns, in this order. They have no other `companions`."""
-        old = self.components
+        old, quantizer = self.components, self.quantizer
         places = {position: place for place, position in enumerate(positions)}
         factors = [old.factors[position] for position in positions]
         homes = {places[p]: node for p, node in old.homes.items() if p in places}
@@ -93,8 +93,12 @@ class Mixture:
             own = tuple(places[rule.positions[j]] for j in kept)
             if isinstance(rule, Lookup) and kept:
                 columns = tuple(rule.columns[j] for j in kept)
-                rules.append(lookup := Lookup(own, columns, rule.combinations[:, kept]))
-                factors[own[0]] = replace(old.factors[rule.positions[0]], column=lookup.key)
+                lookup = Lookup(own, columns, rule.combinations[:, kept])
+                key = replace(cast(Categorical, old.factors[rule.positions[0]]), column=lookup.key)
+                if kept[0]:
+                    (lookup, key), quantizer = _with_fewest_keys(lookup, key), None
+                rules.append(lookup)
+                factors[own[0]] = key
                 homes[own[0]] = old.homes[rule.positions[0]]
                 for place in own[1:]:
                     factors[place] = no_factor(old.columns[positions[place]])
@@ -109,7 +113,7 @@ class Mixture:
             )
             for number in used
         )
-        return replace(self, components=Components(tuple(factors), nodes, tuple(rules)))
+        return Mixture(Components(tuple(factors), nodes, tuple(rules)), self.weights, quantizer)
 
     def at_value(self, position: int, value: float) -> tuple["Mixture", float]:
         """The mixture given one cell, which may be a gap, and that cell's log density.
@@ -137,6 +141,15 @@ class Mixture:
         if not (total := float(heights.sum())) > 0:
             return self, -np.inf
         return Mixture(components, heights / total), top + math.log(total)
+
+
+def _with_fewest_keys(rule: Lookup, key: Categorical) -> tuple[Lookup, Categorical]:
+    """One key for each distinct combination, since the others would tell of a dropped column."""
+    cells = np.nan_to_num(rule.combinations, nan=np.inf)
+    _, first, which = np.unique(cells, axis=0, return_index=True, return_inverse=True)
+    rule, masses = replace(rule, combinations=rule.combinations[first]), 0 * key.masses[first]
+    np.add.at(masses, which.ravel(), key.masses)
+    return rule, Categorical(rule.key, masses, key.index)
 
 
 def _fixed(factor: Factor, value: float) -> Factor:

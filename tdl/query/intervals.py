@@ -19,7 +19,7 @@ from tdl.accuracy.scales import Accuracy
 from tdl.arrays import Bools, Floats, Ints
 from tdl.events import formulas
 from tdl.events.boxes import Boxes
-from tdl.events.conditioning import LEAST_MASS
+from tdl.events.conditioning import LEAST_MASS, pins
 from tdl.events.formulas import Formula
 from tdl.events.polynomials import Form, Polynomial, limits
 from tdl.language.queries import Linear, Query
@@ -94,7 +94,8 @@ class Judge:
         """For any query, given the model's answer and the error of its integration."""
         binder, view = self.view.binder, self.view
         condition = binder.event(query.condition) if query.condition else formulas.ALWAYS
-        if query.kind != "sum" and (view := view.given(condition)).mixture is not self.view.mixture:
+        view = view if query.kind == "sum" else view.given(condition)
+        if view.mixture is not self.view.mixture or pins(view.condition):
             return Interval(reason=NO_ROWS)
         if isinstance(query.subject, Linear):
             form = binder.polynomial(query.subject)
@@ -153,8 +154,7 @@ class Judge:
 
     @cached_property
     def _totals(self) -> KnownTotals:
-        whole = View(self.view.mixture, tuple(range(len(self.view.mixture.columns))))
-        return KnownTotals(whole, self.accuracy.known)
+        return KnownTotals(View.of(self.view.mixture), self.accuracy.known)
 
     @cached_property
     def _own_shape(self) -> _Shape:

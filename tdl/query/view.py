@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from tdl.model.clauses import Ranges
 from tdl.model.mixture import Mixture
 from tdl.model.numeric import REACH
 from tdl.query.subsets import Subsets
+from tdl.schema.columns import Column
 
 _FEW_BOXES = 64
 
@@ -36,9 +37,19 @@ class View:
     shown: tuple[int, ...]
     condition: Formula = formulas.ALWAYS
 
+    @staticmethod
+    def of(mixture: Mixture, given: Sequence[str] = ()) -> "View":
+        """Of every column, given the events that have these texts."""
+        return reduce(View.told, given, View(mixture, tuple(range(len(mixture.columns)))))
+
     @cached_property
     def binder(self) -> Binder:
         return Binder(self.mixture.columns, self.shown)
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        """Those that are shown."""
+        return tuple(self.mixture.columns[position] for position in self.shown)
 
     @property
     def subsets(self) -> Subsets:
@@ -58,6 +69,15 @@ class View:
             terms.append(term)
         mixture = conditioning.at_cells(mixture, terms)
         return replace(self, mixture=mixture, condition=formulas.every(self.condition, *terms))
+
+    def told(self, event: str) -> "View":
+        """`given`, for an event's text."""
+        # The parser is slow to load, and plain queries do without it.
+        from tdl.language.parser import parse_event
+
+        if not isinstance(event, str):
+            raise QueryError('a condition must be text, such as "x > 1"')
+        return self.given(self.binder.event(parse_event(event)))
 
     def probabilities(self, events: Sequence[Formula]) -> tuple[Floats, Floats]:
         """Each event's probability and error."""
@@ -119,6 +139,14 @@ class View:
             )
         logs += conditioning.log_widths(self.condition, values)
         return np.asarray(logs - np.log(self.mass()))
+
+    def tidied(self, rows: Floats) -> Floats:
+        """Drawn rows' shown cells, with their decimals unless that breaks the condition."""
+        rounded = self.mixture.components.rounded(rows)
+        if self.condition != formulas.ALWAYS:
+            lost = formulas.holds(self.condition, rows) & ~formulas.holds(self.condition, rounded)
+            rounded[lost] = rows[lost]
+        return rounded.T[list(self.shown)].T
 
     def mass(self) -> float:
         """The condition's probability, which must not be almost nothing."""

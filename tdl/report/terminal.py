@@ -30,7 +30,7 @@ def model_text(model: Report) -> str:
         *(f"given {event}" for event in model["given"]),
     ]
     if model["hidden"]:
-        lines.append(f"It also holds {', '.join(model['hidden'])}, which its columns depend on.")
+        lines.append(f"It also holds {', '.join(model['hidden'])}, which a condition reads.")
     errors = model["typical_errors"]
     accuracy = wording.typical(*errors.values()) if errors else "Its errors were not measured."
     sections = [

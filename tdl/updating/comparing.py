@@ -85,7 +85,7 @@ class Drift:
 
 def compared(model: Model, other: Any, ignored: Sequence[str], weights: Any = None) -> Drift:
     """`other` is a `Model`, or else rows."""
-    columns = model.mixture.columns
+    columns = model.view.columns
     names = [column.name for column in columns]
     left_out = {find_name(name, names, "the model") for name in ignored}
     if not (
@@ -93,9 +93,9 @@ def compared(model: Model, other: Any, ignored: Sequence[str], weights: Any = No
     ):
         raise InputError("every column is ignored, so there is nothing to compare")
     count = parts.most_rows(len(columns))
-    first = parts.drawn(model, count).only(kept, model.name)
+    first = parts.drawn(model.whole(), count).only(kept, model.name)
     if isinstance(other, Model):
-        second, name = parts.drawn(other, count, seed=1).only(kept, other.name), other.name
+        second, name = parts.drawn(other.whole(), count, seed=1).only(kept, other.name), other.name
     else:
         second, name = parts.read(other, kept, weights), "the new rows"
     return _drift(*united([first, second], [model.name, name], naming=False))

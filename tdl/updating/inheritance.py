@@ -52,19 +52,32 @@ def inherited(
     found = replace(
         own, offsets=own.offsets.copy(), slopes=own.slopes.copy(), misfits=own.misfits.copy()
     )
-    kinds = kinds_of(checks.shares)
-    batches: dict[int, Cases | GroupCases] = {
-        kind: checks.shares.take(np.flatnonzero(kinds == kind)) for kind in (ALONE, JOINT, GIVEN)
-    }
-    batches |= {OBLIQUE: checks.oblique, MEAN: checks.means}
-    for kind, cases in batches.items():
-        if len(cases.rows(own.observations)):
-            _compose(found, kind, cases, [(1.0, own), *parents])
+    for kind, cases in _batches(checks).items():
+        _compose(found, kind, cases, [(1.0, own), *parents])
     typical = np.hypot(np.exp(own.typical), sum(share * np.exp(x.typical) for share, x in parents))
     return replace(
         found,
         typical=np.where(own.typical > LEVEL.least, LEVEL.rounded(np.log(typical)), own.typical),
     )
+
+
+def widened(parent: Accuracy, share: float, own: Accuracy, checks: Comparison) -> Accuracy:
+    """The parent's, once a `share` of its rows are replaced by a fit with its `own` errors."""
+    offsets = parent.offsets.copy()
+    for kind, cases in _batches(checks).items():
+        ratios = _widths(own, kind, cases) / _widths(parent, kind, cases, share)
+        offsets[kind] += np.log1p(np.mean(ratios**2)) / 2
+    return replace(parent, offsets=LEVEL.rounded(offsets + LEVEL.step / 2))
+
+
+def _batches(checks: Comparison) -> dict[int, Cases | GroupCases]:
+    """The checks of each kind that has any."""
+    kinds = kinds_of(checks.shares)
+    batches: dict[int, Cases | GroupCases] = {
+        kind: checks.shares.take(np.flatnonzero(kinds == kind)) for kind in (ALONE, JOINT, GIVEN)
+    }
+    batches |= {OBLIQUE: checks.oblique, MEAN: checks.means}
+    return {kind: cases for kind, cases in batches.items() if len(cases.rows(1))}
 
 
 def _compose(
@@ -89,7 +102,9 @@ def _compose(
     found.offsets[kind] = LEVEL.rounded(found.offsets[kind] + shifts)
 
 
-def _widths(accuracy: Accuracy, kind: int, cases: Cases | GroupCases) -> Floats:
-    """Half-widths, in units that do not depend on the number of rows."""
-    scales = np.exp(accuracy.log_scales(kind, cases))
-    return scales if kind == MEAN else scales / float(np.sqrt(accuracy.observations))
+def _widths(accuracy: Accuracy, kind: int, cases: Cases | GroupCases, base: float = 1) -> Floats:
+    """Half-widths, as angles or in deviations, within a condition whose mass is `base`."""
+    if isinstance(cases, Cases):
+        return accuracy.angles(replace(cases, base=base * cases.base), oblique=kind == OBLIQUE)
+    groups = replace(cases.groups, share=base * cases.groups.share)
+    return accuracy.deviations(replace(cases, groups=groups))

@@ -3,16 +3,18 @@
 import re
 import warnings
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from tdl.accuracy.comparison import Comparison
 from tdl.accuracy.scales import Accuracy
 from tdl.errors import InputError, SpecError, TdlWarning
 from tdl.fitting.correcting import corrected_plan
 from tdl.fitting.drawing import draw_checked
-from tdl.fitting.fit import fit
+from tdl.fitting.fit import Fit, fit
 from tdl.fitting.plan import make_plan
 from tdl.format import storage
 from tdl.format.about import About
@@ -21,16 +23,18 @@ from tdl.model.mixture import Mixture
 from tdl.options import BYTE_UNITS, ByteSize
 from tdl.plugin.loading import registry
 from tdl.progress import step
+from tdl.query.view import View
 from tdl.schema.names import find_name
 from tdl.table.scales import check_magnitudes
 from tdl.table.table import Table
 from tdl.updating import parts as reading
-from tdl.updating.inheritance import inherited, of_sample
+from tdl.updating.inheritance import inherited, of_sample, widened
 from tdl.updating.parts import Model, Part
 from tdl.updating.uniting import united
 
 # The rows that are drawn from a model for each that it was fitted to, and the fewest.
 _OVERSAMPLING, _LEAST_DRAWN = 32, 2000
+_UNCOUNTED_ROWS, _LEAST_ROWS = 5000, 300
 
 
 def merged(
@@ -40,19 +44,55 @@ def merged(
     new: Sequence[Part] = (),
 ) -> tuple[Mixture, About]:
     """The models, with any `new` rows, refitted by any `spec`."""
-    widest = max(models, key=lambda model: len(model.mixture.columns))
+    widest = max((model.view.columns for model in models), key=len)
     for model in models:
-        if not model.about.rows:
+        if not model.whole().about.rows:
             raise InputError(f"{model.name} was fitted to no rows, so it has none to add up")
-        for column in widest.mixture.columns:
-            find_name(column.name, [own.name for own in model.mixture.columns], model.name)
+        for column in widest:
+            find_name(column.name, [own.name for own in model.view.columns], model.name)
     spec = _sized(spec or Spec(), _bytes(size), max(model.about.size for model in models))
     with step("drawing the models' rows"):
         names = [*(model.name for model in models), *["the new rows"] * len(new)]
         parts = united([*_drawn(models), *new], names)
     for note in (note for part in new for note in part.notes):
         warnings.warn(note, TdlWarning, stacklevel=3)
-    return _fitted(parts, spec)
+    if any(part.modelled and not part.accuracy for part in parts):
+        message = "there are no intervals, as a model is from an older release and has none"
+        warnings.warn(message, TdlWarning, stacklevel=3)
+    return _fitted(parts, spec, partial(_of_all, parts))
+
+
+def refitted(model: Model, given: tuple[str, ...], measured: bool) -> tuple[Mixture, About]:
+    """The same density of just the shown columns, fitted to rows that are drawn from it.
+
+    It is still `given` these of its conditions, and if `measured` it still has its intervals.
+    """
+    old, view = model.about, model.view
+    # A model of no rows, or given an exact value, is fitted as if it had some.
+    rows = round(old.rows * model.share) if old.rows and old.share else _UNCOUNTED_ROWS
+    rows = max(rows, _LEAST_ROWS)
+    part = reading.drawn(model, min(_OVERSAMPLING * rows, reading.most_rows(len(view.shown))))
+    part = replace(part, rows=rows, observations=rows, population=1.0)
+
+    def described(fitted: Fit) -> About:
+        accuracy = part.accuracy if measured else None
+        if accuracy and fitted.about.accuracy and fitted.comparison:
+            own = _with_noise(fitted.about.accuracy, fitted.comparison, [part])
+            accuracy = widened(accuracy, model.share, own, fitted.comparison)
+        # The fit lets a few rows stray out of the conditions, and the counts must not lose those.
+        mass = View.of(fitted.mixture, given).mass()
+        share = min(model.share / mass, 1.0)
+        population = old.population * (model.share / (share * mass) if share else 1)
+        return replace(
+            fitted.about,
+            rows=old.rows,
+            population=population,
+            share=share,
+            given=given,
+            accuracy=accuracy,
+        )
+
+    return _fitted(united([part], [model.name]), _sized(Spec(), None, old.size), described)
 
 
 def _bytes(size: int | str | None) -> int | None:
@@ -81,11 +121,11 @@ def _sized(spec: Spec, size: int | None, inherited: int) -> Spec:
 
 def _drawn(models: Sequence[Model]) -> list[Part]:
     """Each draw has a seed of its own, so that the errors of a chain of updates do not line up."""
-    columns, found = models[0].mixture.columns, []
+    columns, found = models[0].view.columns, []
     each = reading.most_rows(len(columns)) / sum(model.about.population for model in models)
     for model in models:
         count = min(int(each * model.about.population), _OVERSAMPLING * model.about.rows)
-        seed = zlib.crc32(storage.to_bytes(model.mixture, model.about))
+        seed = zlib.crc32(model.view.mixture.weights.tobytes())
         found.append(reading.drawn(model, max(count, _LEAST_DRAWN), seed).only(columns, model.name))
     return found
 
@@ -101,41 +141,38 @@ def _table(parts: Sequence[Part]) -> Table:
     return Table(parts[0].columns, values, weights[order], len(values), total, frequencies=True)
 
 
-def _fitted(parts: Sequence[Part], spec: Spec) -> tuple[Mixture, About]:
+def _fitted(
+    parts: Sequence[Part], spec: Spec, described: Callable[[Fit], About]
+) -> tuple[Mixture, About]:
+    """It is fitted again if what is `described` of it takes the file over its size."""
     check_magnitudes(table := _table(parts))
     spec = replace(spec, population=spec.population or sum(part.population for part in parts))
     backend = registry().create("backend", Call("native"))
     plan = corrected_plan(make_plan(spec, table), backend)
     drawn, _, checks = draw_checked(plan, {})
-    parents = _parents(parts)
     while True:
-        fitted = fit(plan, drawn, backend, checks)
-        about, accuracy = fitted.about, None
-        if about.accuracy and fitted.comparison and parents:
-            sample = [(1.0, of_sample(about.accuracy, _sample_rows(parts)))]
-            accuracy = inherited(about.accuracy, fitted.comparison, sample)
-            accuracy = inherited(accuracy, fitted.comparison, parents)
-        rows = sum(part.rows for part in parts)
-        if accuracy and np.isclose(accuracy.observations, rows, rtol=1e-3):
-            accuracy = replace(accuracy, observations=rows)
-        about = replace(about, rows=rows, accuracy=accuracy)
+        about = described(fitted := fit(plan, drawn, backend, checks))
         excess = len(storage.to_bytes(fitted.mixture, about)) - (about.size or np.inf)
         if excess <= 0:
             return fitted.mixture, about
         plan = replace(plan, reserved=plan.reserved + int(excess) + 8)
 
 
-def _sample_rows(parts: Sequence[Part]) -> float:
-    """The size of a plain sample whose noise is that of the parts that hold only some rows."""
-    population = sum(part.population for part in parts)
-    return 1 / sum((x.population / population) ** 2 / len(x.values) for x in parts if x.sampled)
+def _of_all(parts: Sequence[Part], fitted: Fit) -> About:
+    """A fit to the parts' values, as a model of all the rows that they stand for."""
+    rows, population = sum(x.rows for x in parts), sum(x.population for x in parts)
+    parents = [(x.population / population, x.accuracy) for x in parts if x.accuracy]
+    own, checks = fitted.about.accuracy, fitted.comparison
+    if not (own and checks and len(parents) == sum(x.modelled for x in parts)):
+        return replace(fitted.about, rows=rows, accuracy=None)
+    accuracy = inherited(_with_noise(own, checks, parts), checks, parents)
+    if np.isclose(accuracy.observations, rows, rtol=1e-3):
+        accuracy = replace(accuracy, observations=rows)
+    return replace(fitted.about, rows=rows, accuracy=accuracy)
 
 
-def _parents(parts: Sequence[Part]) -> list[tuple[float, Accuracy]]:
-    """Each model's share and accuracy, or none if any model has none."""
-    if any(part.modelled and not part.accuracy for part in parts):
-        message = "there are no intervals, as a model is from an older release and has none"
-        warnings.warn(message, TdlWarning, stacklevel=5)
-        return []
+def _with_noise(own: Accuracy, checks: Comparison, parts: Sequence[Part]) -> Accuracy:
+    """A fit's accuracy, with the noise of the parts that hold only some of their rows."""
     population = sum(part.population for part in parts)
-    return [(part.population / population, part.accuracy) for part in parts if part.accuracy]
+    noise = sum((x.population / population) ** 2 / len(x.values) for x in parts if x.sampled)
+    return inherited(own, checks, [(1.0, of_sample(own, 1 / noise))])

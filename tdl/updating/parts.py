@@ -1,5 +1,6 @@
 """A model and a table of new rows in one form: weighted rows, and what they stand for."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -7,14 +8,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.random import default_rng
 
 from tdl.accuracy.scales import Accuracy
 from tdl.arrays import Floats
 from tdl.errors import InputError
+from tdl.events import formulas
+from tdl.events.conditioning import Conditioned
 from tdl.format.about import About
 from tdl.io.table_file import TableFile
 from tdl.model import qmc
-from tdl.model.mixture import Mixture
+from tdl.query.view import View
 from tdl.schema.columns import Column
 from tdl.schema.declared import Category, Date, Datetime, Declared, Real
 from tdl.schema.names import find_name
@@ -23,16 +27,23 @@ from tdl.table.loading import HELD_CELLS, HELD_ROWS, load_table
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A model of all the rows of a table, and what errors call it."""
+    """A density, which stands for the rows in its condition, and what errors call it."""
 
-    mixture: Mixture
+    view: View
     about: About
     name: str
 
-    def __post_init__(self) -> None:
-        if self.about.given or self.about.hidden or self.about.share < 1:
+    @property
+    def share(self) -> float:
+        """Its part of the table that it was fitted to."""
+        return self.about.share * self.view.mass()
+
+    def whole(self) -> "Model":
+        """Itself, if it has no condition. The rows in one are not known well enough to add up."""
+        if self.about.given or self.about.share < 1:
             hint = "use the model that it was made from"
-            raise InputError(f"{self.name} has a condition, or columns that it hides", hint=hint)
+            raise InputError(f"{self.name} has a condition", hint=hint)
+        return self
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,18 +89,21 @@ def most_rows(columns: int) -> int:
 
 def drawn(model: Model, count: int, seed: int = 0) -> Part:
     """Evenly spread rows of a model, which follow it far more closely than random ones."""
-    mixture, about = model.mixture, model.about
-    values = qmc.qmc_sample(mixture, range(len(mixture.columns)), count, seed)
+    view, about, share = model.view, model.about, model.share
+    if view.condition == formulas.ALWAYS:
+        values = qmc.qmc_sample(view.mixture, view.shown, count, seed)
+    else:
+        values = Conditioned(view.mixture, view.condition).sample(count, default_rng(seed))
     observations = about.accuracy.observations if about.accuracy else about.rows or np.inf
     return Part(
-        mixture.columns,
-        mixture.components.rounded(values),
+        view.columns,
+        view.tidied(values),
         np.full(count, 1 / count),
-        about.rows,
-        observations,
-        about.population,
+        math.ceil(about.rows * share),
+        observations * share,
+        about.population * share,
         modelled=True,
-        accuracy=about.accuracy,
+        accuracy=about.accuracy and about.accuracy.marginal(view.shown, {}),
     )
 
 

@@ -150,7 +150,7 @@ def test_marginals_and_cross_tabs_on_a_grid(name, seed):
         kept = rng.permutation(len(model.columns))[:2].tolist()
         part = model.marginal([model.columns[position].name for position in kept])
         points = rows[rng.integers(len(rows), size=12)][:, kept]
-        for own in (part, from_bytes(part.to_bytes())):
+        for own in (part, pickle.loads(pickle.dumps(part))):
             found = np.exp(own.logpdf_encoded(points)) * volumes(own.columns, points)
             np.testing.assert_allclose(found, masses_at(points, rows[:, kept], masses), rtol=1e-9)
         across, down = (column_cells(model.columns[p], rows[:, p], masses) for p in kept)

@@ -1,6 +1,8 @@
 """A marginal of a conditional density answers as before, and keeps nothing that it dropped."""
 
+import json
 import pickle
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +12,7 @@ import pytest
 import tdl
 from strategies import density, factor
 from tdl.density import from_bytes
+from tdl.format.packing import Unpacker
 from tdl.model.components import Components, no_factor
 from tdl.model.conditional import Conditional
 from tdl.model.mixture import Mixture
@@ -50,12 +53,48 @@ def test_a_folded_marginal_answers_alike_from_its_own_columns(tree, condition):
     assert not any(name in "".join(saved.about.given) for name in ("x1", "x2", "x3"))
 
 
-@pytest.mark.parametrize("condition", ["x0 > x2", "x1 = red or x3 = red"])
-def test_a_condition_that_cannot_be_folded_is_answered_but_not_saved(tree, condition):
-    marginal = pickle.loads(pickle.dumps(tree.given(condition).marginal("x0")))
-    assert marginal.ask("mean(x0)") == pytest.approx(tree.ask(f"mean(x0 | {condition})"), abs=0.02)
-    with pytest.raises(tdl.QueryError, match="would reveal"):
-        marginal.to_bytes()
+def test_a_lookup_keeps_no_key_of_a_dropped_column(tree):
+    saved = from_bytes(tree.marginal("x4").to_bytes())
+    assert saved.view.mixture.components.rules[0].combinations.tolist() == [[5], [7], [9]]
+    assert saved.ask("P(x4 = 5)") == pytest.approx(tree.ask("P(x4 = 5)"))
+
+
+def test_a_condition_that_cannot_be_folded_is_saved_as_a_fit_to_its_rows(tree):
+    marginal = pickle.loads(pickle.dumps(tree.given("x0 > x2 and x0 < 2").marginal("x0")))
+    saved = from_bytes(marginal.to_bytes())
+    assert (len(saved.view.mixture.columns), saved.about.given) == (1, ("x0 < 2",))
+    for own in (marginal, saved):
+        assert own.ask("mean(x0)") == pytest.approx(tree.ask("mean(x0 | x2 < x0 < 2)"), abs=0.03)
+        assert own.ask("count(x0 < 9)") == pytest.approx(tree.ask("count(x2 < x0 < 2)"), rel=0.01)
+
+
+@pytest.fixture(scope="module")
+def ruled():
+    rng = np.random.default_rng(0)
+    net, tax, start = rng.integers(1, [[90], [20], [50]], (3, 600))
+    frame = pd.DataFrame({"net": net, "tax": tax, "gross": net + tax, "start": start})
+    frame = frame.assign(end=start + rng.poisson(6, 600), shop=rng.choice(["a", "b"], 600))
+    whole = tdl.solve(tdl.parse("minimize nll"), data=frame).density
+    assert len(whole.view.mixture.components.rules) == 2
+    return whole, frame
+
+
+@pytest.mark.parametrize("event", ["", "shop = 'a' and end > 10"])
+def test_the_other_columns_of_a_rule_are_not_saved(ruled, event):
+    whole, frame = ruled
+    marginal = (whole.given(event) if event else whole).marginal(["gross", "end"])
+    content, rows = marginal.to_bytes(), frame.query(event.replace("=", "==") or "net > 0")
+    assert not re.search(r'"(net|tax|start|shop)\b', json.dumps(Unpacker(content[10:]).header))
+    saved = from_bytes(content)
+    assert len(saved.view.mixture.columns) == 2 and not saved.view.mixture.components.rules
+    texts = ["count(end > 0)", "count(end > 30)", "mean(gross)"]
+    truths = len(rows), (rows.end > 30).sum(), rows.gross.mean()
+    for ours, exact, true in zip(
+        saved.answers(texts), marginal.answers(texts), truths, strict=True
+    ):
+        assert ours.value == pytest.approx(exact.value, rel=0.03)
+        assert ours.low <= true <= ours.high
+        assert ours.high - ours.low >= 0.95 * (exact.high - exact.low) - 1e-9
 
 
 @pytest.mark.parametrize("kept", ["age", "pay"])
