@@ -82,9 +82,14 @@ def saved_size(plan: Plan, mixture: Mixture) -> int:
     return len(storage.to_bytes(mixture, about)) + plan.reserved
 
 
+def budget(plan: Plan) -> int:
+    """The bytes that the family's `size` option allows, or 0."""
+    return size if isinstance(size := getattr(plan.family, "size", None), int) else 0
+
+
 def _least(plan: Plan) -> About:
-    rows, size = plan.as_read.rows * (not plan.table.domain), getattr(plan.family, "size", None)
-    return About(plan.model_name, rows, plan.population, size=size if isinstance(size, int) else 0)
+    rows = plan.as_read.rows * (not plan.table.domain)
+    return About(plan.model_name, rows, plan.population, size=budget(plan))
 
 
 def _known(plan: Plan) -> tuple[str, ...]:

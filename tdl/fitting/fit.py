@@ -35,11 +35,11 @@ from tdl.errors import PluginError, SolverError, placed
 from tdl.fitting.compiling import compile_problem
 from tdl.fitting.conflicts import ConflictError, Limit, explain
 from tdl.fitting.correcting import meeting_facts
-from tdl.fitting.description import describe, saved_size
+from tdl.fitting.description import budget, describe, saved_size
 from tdl.fitting.drawing import Drawn, stream
 from tdl.fitting.guarantees import as_saved, corrected, exactly, finer, with_corrected_facts
 from tdl.fitting.plan import Plan
-from tdl.fitting.tails import with_tails
+from tdl.fitting.tails import bytes_for_tails, with_tails
 from tdl.fitting.terms import Abs, Squared
 from tdl.format import storage
 from tdl.format.about import About
@@ -187,8 +187,6 @@ def _solved(
             continue
         seconds, solution = time.perf_counter() - began, as_saved(problem, basis, solution)
         mixture, comparison = basis.mixture(solution.weights).compact(), None
-        if plan.family.moves and not (plan.constraints or basis.size or plan.table.domain):
-            mixture = with_tails(mixture, plan.table)
         if plan.known and not plan.banded:
             mixture = meeting_facts(plan, mixture, fixed=basis.size is not None)
         if checks:
@@ -226,9 +224,19 @@ def make_task(
 
 
 def place_components(plan: Plan, drawn: Mapping[str, Drawn], constrained: bool = False) -> Basis:
-    """The family's components for the plan's objective."""
+    """The family's components for the plan's objective, with heavy tails if they move."""
     spare = any(drawn[loss.touchstone].spare for _, loss in plan.losses)
-    return build(plan, make_task(plan, _goals(plan, drawn), constrained=constrained, spare=spare))
+    task = partial(make_task, goals=_goals(plan, drawn), constrained=constrained, spare=spare)
+    if not plan.family.moves or plan.table.domain:
+        return build(plan, task(plan))
+    reserved = plan.reserved + bytes_for_tails(plan.table, budget(plan))
+    basis = build(plan, task(replace(plan, reserved=reserved)))
+
+    def fits(mixture: Mixture) -> bool:
+        return not basis.size or saved_size(plan, mixture.compact()) <= basis.size
+
+    longer = with_tails(basis.mixture(basis.start), plan.table, fits)
+    return replace(basis, components=longer.components)
 
 
 def build(plan: Plan, task: Task) -> Basis:

@@ -5,6 +5,7 @@ fitted to the outer rows. Its scale gives way as far as is needed to keep the co
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from tdl.arrays import Floats
 from tdl.model.mixture import Mixture
 from tdl.model.numeric import Numeric
 from tdl.model.partial_means import partial_means_of
+from tdl.model.rules import Sum
 from tdl.model.warp import Warp
 from tdl.table.table import Table
 
@@ -27,6 +29,8 @@ _BEYOND = np.array([1, 0.5, 0.2, 0.06, 0.015, 3e-3, 3e-4, 3e-5, 1e-6])
 # The mean may be off by this many of its standard errors.
 _SLACK = 0.15
 _SCORE_UNITS = 4096
+# About what a tail's knots take, and the most of a model's size that is kept for them all.
+_BYTES, _MOST_BYTES = 40, 0.05
 
 
 class Tail(NamedTuple):
@@ -41,24 +45,48 @@ class Tail(NamedTuple):
     least_scale: float
 
 
-def with_tails(mixture: Mixture, table: Table) -> Mixture:
-    """Each open end of a column that is in no rule may be carried on."""
-    components, factors = mixture.components, list(mixture.components.factors)
-    for position, factor in enumerate(components.factors):
-        if not isinstance(factor, Numeric) or components.rule(position) or factor.column.dated:
+def bytes_for_tails(table: Table, size: int) -> int:
+    """What a model of this size keeps for its tails."""
+    return min(_BYTES * len(_heavy_ends(table)), int(_MOST_BYTES * size))
+
+
+def with_tails(
+    mixture: Mixture, table: Table, fits: Callable[[Mixture], bool] = lambda _: True
+) -> Mixture:
+    """The heaviest tails are carried on first, each if the mixture then still `fits`."""
+    shares = mixture.shares()
+    for position, way, tail in _heavy_ends(table):
+        old, factors = mixture.components, list(mixture.components.factors)
+        if not isinstance(factor := factors[position], Numeric):
             continue
         present = ~np.isnan(table.values[:, position])
-        cells, shares = (
-            table.values[present, position],
-            mixture.shares()[components.homes[position]],
+        cells = table.values[present, position]
+        mean = float(np.average(cells, weights=table.shares[present]))
+        slack = _SLACK * float(cells.std()) / math.sqrt(len(cells))
+        new = _redrawn(factor, shares[old.homes[position]], way, tail, mean, slack)
+        factors[position] = new
+        rules = tuple(
+            Sum.of(rule.positions, rule.columns, new.warp)
+            if isinstance(rule, Sum) and rule.positions[0] == position
+            else rule
+            for rule in old.rules
         )
-        for way, bound in ((-1, factor.column.low), (1, factor.column.high)):
-            if math.isinf(bound) and (tail := heavy_tail(np.sort(way * cells))):
-                mean = float(np.average(cells, weights=table.shares[present]))
-                slack = _SLACK * float(cells.std()) / math.sqrt(len(cells))
-                factor = _redrawn(factor, shares, way, tail, mean, slack)
-        factors[position] = factor
-    return replace(mixture, components=replace(components, factors=tuple(factors)))
+        longer = replace(mixture, components=replace(old, factors=tuple(factors), rules=rules))
+        if new is not factor and fits(longer):
+            mixture = longer
+    return mixture
+
+
+def _heavy_ends(table: Table) -> list[tuple[int, int, Tail]]:
+    """The position, the way (-1 or 1) and the tail of each open end that has one."""
+    found = []
+    for position, column in enumerate(table.columns):
+        if column.numeric and not column.dated:
+            cells = np.sort(table.values[~np.isnan(table.values[:, position]), position])
+            for way, bound in ((-1, column.low), (1, column.high)):
+                if math.isinf(bound) and (tail := heavy_tail(way * cells[::way])):
+                    found.append((position, way, tail))
+    return sorted(found, key=lambda end: -end[2].shape)
 
 
 def heavy_tail(cells: Floats) -> Tail | None:
@@ -115,9 +143,8 @@ def _redrawn(
 
     def at(scale: float) -> Numeric:
         digits = 2 - math.floor(math.log10(scale * abs(rises[1])))
-        knots = np.hstack([kept, [scores, np.round(start + scale * rises, digits)]])[
-            :, ::way
-        ].copy()
+        knots = np.hstack([kept, [scores, np.round(start + scale * rises, digits)]])
+        knots = knots[:, ::way].copy()
         return replace(factor, warp=Warp(knots[0], knots[1], old.mirrored, smooth=True))
 
     def error(own: Numeric) -> float:

@@ -8,12 +8,20 @@ import numpy as np
 from tdl.arrays import Bools, Floats, Ints
 from tdl.model import qmc
 from tdl.model.categorical import Categorical
-from tdl.model.clauses import Ranges
+from tdl.model.clauses import Clauses, Ranges
 from tdl.model.mixture import Mixture
-from tdl.model.numeric import Numeric
+from tdl.model.numeric import Numeric, score_intervals
 from tdl.model.partial_means import partial_means_of
 from tdl.model.rules import Lookup, Order, Sum
-from tdl.predict.posterior import IMPOSSIBLE, Posterior, consistent, matching_keys, row_blocks
+from tdl.predict.posterior import (
+    IMPOSSIBLE,
+    Posterior,
+    Within,
+    consistent,
+    factor_logs,
+    matching_keys,
+    row_blocks,
+)
 from tdl.schema.columns import Column
 from tdl.threads import in_parallel
 
@@ -36,17 +44,17 @@ class Filled(NamedTuple):
     high: Floats
 
 
-def fill(mixture: Mixture, values: Floats, wanted: Bools) -> Filled:
+def fill(mixture: Mixture, values: Floats, wanted: Bools, within: Within) -> Filled:
     """The `wanted` cells, which are missing, each given its row and given that it has a value."""
     found, rows = np.full((3, *values.shape), np.nan), np.flatnonzero(wanted.any(axis=1))
     components, numbers = mixture.components, dict[int, _Numbers]()
     for position in np.flatnonzero(wanted.any(axis=0)).tolist():
         if mixture.columns[position].numeric and not components.rule(position):
-            numbers[position] = _Numbers(components.numeric(position))
+            numbers[position] = _Numbers(components.numeric(position), within.get(position))
 
     def block(part: slice) -> None:
         own, asked = rows[part], wanted[rows[part]]
-        posterior = Posterior(mixture, consistent(mixture, values[own]))
+        posterior = Posterior(mixture, consistent(mixture, values[own], within), within)
         for position in np.flatnonzero(asked.any(axis=0)).tolist():
             some = np.flatnonzero(asked[:, position])
             with np.errstate(invalid="ignore", divide="ignore"):
@@ -64,14 +72,16 @@ def _cells(
 ) -> Floats:
     """Shape (3, rows)."""
     components, column = posterior.mixture.components, posterior.mixture.columns[position]
+    values, within = posterior.values[rows], posterior.within
     if isinstance(rule := components.rule(position), Order | Sum):
         plain, found = [own[rows] for own in posterior.plain], np.full((3, len(rows)), np.nan)
-        given = Posterior(posterior.mixture, posterior.values[rows], plain, position)
+        given = Posterior(posterior.mixture, values, within, plain, position)
         if len(possible := np.flatnonzero(given.logs > posterior.logs[rows] + IMPOSSIBLE / 2)):
             found[:, possible] = _of_draws(_draws(given, rule, possible)[:, :, position])
         return found
     latent = rule.positions[0] if rule else position
     logs = posterior.by_row(components.homes[latent])[rows]
+    logs -= factor_logs(components, latent, values, within)
     weights = np.exp(logs - logs.max(axis=1, keepdims=True))
     if position in numbers:
         return numbers[position].predicted(weights)
@@ -79,13 +89,14 @@ def _cells(
     assert isinstance(factor, Categorical)
     masses = factor.masses if factor.index is None else factor.masses[:, factor.index]
     if isinstance(rule, Lookup):
-        chosen = matching_keys(rule, posterior.values[rows])
+        chosen = matching_keys(rule, values, within)
         # Cells that no combination has say nothing of the key, as they said nothing of the states.
-        chosen[~chosen.any(axis=1)] = True
-        shares = np.nan_to_num(weights / factor.expect(1.0 * chosen), posinf=0) @ masses.T * chosen
+        chosen[~chosen.any(axis=1)] = matching_keys(rule, np.nan * values[:1], within)
+        shares = weights @ masses.T * chosen
         return _of_values(column, rule.combinations[:, rule.positions.index(position)], shares)
     levels = np.arange(len(column.levels))
-    return _of_values(column, 1.0 * levels, weights @ masses[levels].T)
+    allowed = within[position].holds(1.0 * levels) if position in within else 1
+    return _of_values(column, 1.0 * levels, weights @ masses[levels].T * allowed)
 
 
 def _of_values(column: Column, values: Floats, masses: Floats) -> Floats:
@@ -102,14 +113,23 @@ def _of_values(column: Column, values: Floats, masses: Floats) -> Floats:
     # A pool of rare labels is not a label.
     best = (shares * (values < max(len(column.named_levels), 1))).argmax(axis=1)
     chance = shares[np.arange(len(best)), best]
-    return np.where(np.isnan(chance), np.nan, [values[best], chance, chance])
+    return np.where(chance > 0, [values[best], chance, chance], np.nan)
 
 
 class _Numbers:
-    """A numeric factor's means, and its distribution function at some scores, under each state."""
+    """A numeric factor's means, and its distribution function at some scores, under each state.
 
-    def __init__(self, factor: Numeric) -> None:
+    Both are of just the part that lies in any `clause`.
+    """
+
+    def __init__(self, factor: Numeric, clause: Clauses | None) -> None:
         self._factor, self._means = factor, partial_means_of(factor).whole[0]
+        self._span, self._ends = np.array(factor.span), np.array([-np.inf, np.inf])
+        if isinstance(clause, Ranges):
+            scores = score_intervals(factor.column, factor.warp, clause.low, clause.high)
+            self._means = partial_means_of(factor).means(*scores)[0]
+            self._span = np.clip(np.ravel(scores), *factor.span)
+            self._ends = np.ravel(factor.column.values_within(clause.low, clause.high))
 
     def predicted(self, weights: Floats) -> Floats:
         scores, under = self._table
@@ -120,18 +140,16 @@ class _Numbers:
             low, high = running[rows, after - 1], running[rows, after]
             part = np.clip((target - low) / (high - low), 0, 1)
             ends.append(scores[after - 1] + part * (scores[after] - scores[after - 1]))
-        values = self._factor.values(np.nan_to_num(ends))
-        return np.where(
-            running[:, -1] > 0, [weights @ self._means / running[:, -1], *values], np.nan
-        )
+        found = [weights @ self._means / running[:, -1], *self._factor.values(np.nan_to_num(ends))]
+        return np.where(running[:, -1] > 0, np.clip(found, *self._ends), np.nan)
 
     @cached_property
     def _table(self) -> tuple[Floats, Floats]:
-        factor = self._factor
+        factor, (start, end) = self._factor, self._span
         near = factor.warp.folded(factor.centres[:, None] + factor.widths[:, None] * _OFFSETS)
-        spread = np.linspace(*factor.span, 200)
-        scores = np.unique(np.r_[np.quantile(near, np.linspace(0, 1, _MOST_SCORES)), spread])
-        return scores, factor.score_masses(np.full(len(scores), factor.span[0]), scores)
+        near = np.clip(np.quantile(near, np.linspace(0, 1, _MOST_SCORES)), start, end)
+        scores = np.unique(np.r_[near, np.linspace(start, end, 200)])
+        return scores, factor.score_masses(np.full(len(scores), start), scores)
 
 
 def _draws(posterior: Posterior, rule: Order | Sum, rows: Ints) -> Floats:

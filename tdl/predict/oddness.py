@@ -11,12 +11,11 @@ import numpy as np
 
 from tdl.arrays import Floats, Ints
 from tdl.events.conditioning import Conditioned
-from tdl.events.formulas import ALWAYS
-from tdl.model.mixture import Mixture
 from tdl.model.rules import Lookup, Order, Sum
 from tdl.predict.posterior import (
     IMPOSSIBLE,
     Posterior,
+    Within,
     consistent,
     factor_logs,
     floored_log,
@@ -24,6 +23,7 @@ from tdl.predict.posterior import (
     row_blocks,
     split_rules,
 )
+from tdl.query.view import View
 from tdl.threads import in_parallel
 
 # The sampled rows that others are ranked among, and the rows times states that they may cost.
@@ -43,15 +43,16 @@ class Oddness(NamedTuple):
 
 
 class Examiner:
-    """It keeps the sampled rows that it ranks others among. Only the columns `shown` have cells."""
+    """It keeps the sampled rows that it ranks others among. The view's condition is `within`."""
 
-    def __init__(self, mixture: Mixture, shown: tuple[int, ...]) -> None:
+    def __init__(self, view: View, within: Within) -> None:
+        mixture, shown, self._within = view.mixture, view.shown, within
         self._mixture, self._shares, self._shown = mixture, mixture.shares(), shown
         passes = 1 + sum(len(rule.positions) for rule in split_rules(mixture.components))
         count = min(
             max(_WORK // (passes * sum(mixture.components.states)), _FEWEST_ROWS), _MOST_ROWS
         )
-        sample = Conditioned(mixture, ALWAYS).sample(count, np.random.default_rng(0))
+        sample = Conditioned(mixture, view.condition).sample(count, np.random.default_rng(0))
         self._sample = np.full(sample.shape, np.nan)
         self._sample[:, shown] = sample[:, shown]
         self._references: dict[int, Floats] = {}
@@ -94,8 +95,8 @@ class Examiner:
 
     def _evidence(self, values: Floats) -> tuple[Floats, Floats]:
         """Against each cell, and against all of a row's at once."""
-        mixture, components = self._mixture, self._mixture.components
-        posterior = Posterior(mixture, consistent(mixture, values))
+        mixture, components, within = self._mixture, self._mixture.components, self._within
+        posterior = Posterior(mixture, consistent(mixture, values, within), within)
         states = [posterior.by_row(number) for number in range(len(components.nodes))]
         given, wrong = np.zeros((2, *values.shape))
         for position in self._shown:
@@ -104,9 +105,10 @@ class Examiner:
                 given[:, position] = _given_in_rule(posterior, rule, values, position)
                 continue
             latent = rule.positions[0] if rule else position
-            apart = states[components.homes[latent]] - factor_logs(components, latent, values)
-            if rule and rule.derived:
-                apart += factor_logs(components, latent, _without(values, position))
+            apart = states[components.homes[latent]]
+            apart = apart - factor_logs(components, latent, values, within)
+            if (rule and rule.derived) or position in within:
+                apart += factor_logs(components, latent, _without(values, position), within)
             given[:, position] = -log_sums(apart)
         each = np.where(np.isnan(values), 2 * IMPOSSIBLE, wrong - given)
         counted = ~np.isnan(posterior.values)
@@ -126,7 +128,7 @@ class Examiner:
         alone[:, position] = cells
         latent = rule.positions[0] if rule and isinstance(rule, Lookup) else position
         shares = floored_log(self._shares[components.homes[latent]])
-        usual = log_sums(factor_logs(components, latent, alone) + shares)
+        usual = log_sums(factor_logs(components, latent, alone, {}) + shares)
         if isinstance(rule, Lookup) and column.numeric and not column.step:
             return np.maximum(usual, np.log(0.5 / len(rule.combinations)))
         usual += 0.0 if isinstance(rule, Lookup) else per_step
@@ -159,7 +161,8 @@ def _given_in_rule(
     rows = np.flatnonzero(~np.isnan(values[:, position]) & ~certain)
     rest = posterior.values[rows]
     rest[:, rule.positions] = _without(values[rows], position)[:, rule.positions]
-    others = Posterior(posterior.mixture, rest, [own[rows] for own in posterior.plain]).logs
+    plain = [own[rows] for own in posterior.plain]
+    others = Posterior(posterior.mixture, rest, posterior.within, plain).logs
     logs = np.where(certain, -IMPOSSIBLE, 0.0)
     logs[rows] = posterior.logs[rows] + IMPOSSIBLE * broken[rows] - others
     return logs

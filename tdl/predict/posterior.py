@@ -1,14 +1,15 @@
 """The hidden states of many rows at once, by one pass up the tree and one down, all in logs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
 from tdl.arrays import Bools, Floats, Ints
 from tdl.model import cell_logs
 from tdl.model.categorical import Categorical
-from tdl.model.clauses import Clauses, Ranges
+from tdl.model.clauses import Clauses, Ranges, intersected
 from tdl.model.components import Components
 from tdl.model.level_sets import spans
 from tdl.model.mixture import Mixture
@@ -20,6 +21,9 @@ from tdl.threads import blocks
 IMPOSSIBLE = -1e7
 _ENTRIES = 1_500_000
 _UNLIKELY = np.log(2e-4)
+
+# The clauses of one box, which every row is known to lie in.
+Within: TypeAlias = Mapping[int, Clauses]
 
 
 def row_blocks(mixture: Mixture, rows: int) -> list[slice]:
@@ -45,21 +49,33 @@ def split_rules(components: Components) -> list[Order | Sum]:
     return [rule for rule in components.rules if not isinstance(rule, Lookup)]
 
 
-def matching_keys(rule: Lookup, values: Floats) -> Bools:
-    """Shape (rows, keys): the combinations that agree with each row's present cells."""
+def matching_keys(rule: Lookup, values: Floats, within: Within) -> Bools:
+    """Shape (rows, keys): the combinations in the box that agree with each row's present cells."""
     chosen = np.ones((len(values), len(rule.combinations)), bool)
-    for cells, own in zip(values[:, rule.positions].T, rule.combinations.T, strict=True):
-        chosen &= (cells[:, None] == own) | np.isnan(cells)[:, None]
+    for position, own in zip(rule.positions, rule.combinations.T, strict=True):
+        cells = values[:, position, None]
+        chosen &= (cells == own) | np.isnan(cells)
+        if position in within:
+            chosen &= within[position].holds(own)
     return chosen
 
 
-def factor_logs(components: Components, position: int, values: Floats) -> Floats:
-    """Shape (rows, states): the log density of a plain column's cells, or a lookup's log mass."""
+def factor_logs(components: Components, position: int, values: Floats, within: Within) -> Floats:
+    """Shape (rows, states): the log density of a plain column's cells, or a lookup's log mass.
+
+    A missing cell has the mass of the column's clause, and so has one that breaks it.
+    """
     factor = components.factors[position]
     if isinstance(rule := components.rule(position), Lookup):
         assert isinstance(factor, Categorical)
-        return floored_log(factor.expect(1.0 * matching_keys(rule, values)))
-    return np.maximum(cell_logs.of_cells(factor, values[:, position], False, False), IMPOSSIBLE)
+        return floored_log(factor.expect(1.0 * matching_keys(rule, values, within)))
+    cells = values[:, position]
+    logs = np.maximum(cell_logs.of_cells(factor, cells, False, False), IMPOSSIBLE)
+    if clause := within.get(position):
+        broken = ~(clause.holds(cells)[0] | np.isnan(cells))
+        logs[broken | np.isnan(cells)] = floored_log(factor.probabilities(clause))
+        logs[broken] += IMPOSSIBLE
+    return logs
 
 
 class Posterior:
@@ -75,6 +91,7 @@ class Posterior:
         self,
         mixture: Mixture,
         values: Floats,
+        within: Within,
         plain: Sequence[Floats] = (),
         present: int | None = None,
     ) -> None:
@@ -82,12 +99,16 @@ class Posterior:
 
         `present` is such a column, which the rows lack but are known to have some value in.
         """
-        self.mixture, self.values = mixture, values
+        self.mixture, self.values, self.within = mixture, values, within
         components = mixture.components
         ruled = [position for rule in split_rules(components) for position in rule.positions]
         self.plain = plain or [
             sum(
-                (factor_logs(components, p, values) for p in node.positions if p not in ruled),
+                (
+                    factor_logs(components, p, values, within)
+                    for p in node.positions
+                    if p not in ruled
+                ),
                 np.zeros((len(values), states)),
             )
             for node, states in zip(components.nodes, components.states, strict=True)
@@ -96,6 +117,9 @@ class Posterior:
         if present is not None:
             endless = np.full(len(values), np.inf)
             around[present] = Ranges(np.arange(len(values)), *Spans.present(-endless, endless))
+        for position in around.keys() & within.keys():
+            every = within[position].take(np.zeros(len(values), int), np.arange(len(values)))
+            around[position] = intersected(around[position], every)
         self.pieces = _pieces(mixture, len(values), around)
         self.owner, self.clauses = self.pieces
         self._inner = [own[self.owner] for own in self.plain]
@@ -174,11 +198,12 @@ def _pieces(mixture: Mixture, rows: int, around: dict[int, Clauses]) -> Pieces:
     return joined
 
 
-def consistent(mixture: Mixture, values: Floats) -> Floats:
+def consistent(mixture: Mixture, values: Floats, within: Within) -> Floats:
     """The rows without the cells of any order or sum that they break."""
     values = values.copy()
     for rule in split_rules(mixture.components):
-        logs = Posterior(mixture.marginal(rule.positions), values[:, rule.positions]).logs
+        own = {place: within[p] for place, p in enumerate(rule.positions) if p in within}
+        logs = Posterior(mixture.marginal(rule.positions), values[:, rule.positions], own).logs
         values[np.flatnonzero(logs < IMPOSSIBLE / 2)[:, None], rule.positions] = np.nan
     return values
 

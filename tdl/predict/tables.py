@@ -9,12 +9,13 @@ import numpy as np
 
 from tdl.arrays import Bools, Floats
 from tdl.errors import QueryError
-from tdl.events.formulas import ALWAYS
+from tdl.events.expansion import as_boxes, expand
 from tdl.io.batches import Batch
 from tdl.io.frames import named_columns, open_lazy
 from tdl.io.writing import decode
 from tdl.predict.filling import Filled, fill
 from tdl.predict.oddness import Examiner
+from tdl.predict.posterior import Within
 from tdl.query.view import View
 from tdl.schema.columns import Column, spell
 from tdl.schema.names import matching_names
@@ -27,10 +28,15 @@ class Predictor:
 
     view: View
 
-    def __post_init__(self) -> None:
-        if self.view.condition != ALWAYS:
-            hint = "use the model without `given`, and put what is known in the rows"
-            raise QueryError("a density with a condition cannot fill or explain rows", hint=hint)
+    @cached_property
+    def _within(self) -> Within:
+        union = expand(self.view.condition, columns := self.view.mixture.columns)
+        if union is None or len(union) != 1:
+            raise QueryError(
+                "to fill or explain rows, a condition must be ranges and labels joined by `and`",
+                hint="use the model without this condition",
+            )
+        return as_boxes([union], columns).clauses
 
     @cached_property
     def columns(self) -> list[Column]:
@@ -66,10 +72,11 @@ class Predictor:
 
     @cached_property
     def _examiner(self) -> Examiner:
-        return Examiner(self.view.mixture, self.view.shown)
+        return Examiner(self.view, self._within)
 
     def _filled(self, values: Floats, wanted: Bools) -> Filled:
-        found = fill(self.view.mixture, self._widened(values, np.nan), self._widened(wanted, False))
+        values, wanted = self._widened(values, np.nan), self._widened(wanted, False)
+        found = fill(self.view.mixture, values, wanted, self._within)
         return Filled(*(own[:, self.view.shown] for own in found))
 
     def _widened(self, matrix: np.ndarray, hidden: float) -> np.ndarray:

@@ -59,10 +59,24 @@ def test_light_capped_and_stray_ends_are_left():
         assert heavy_tail(cells) is None
 
 
-def test_a_default_fit_has_the_tail():
-    claims = 1000 * (1 + np.random.default_rng(0).pareto(2, 600))
-    density = tdl.solve(tdl.parse("minimize nll"), data={"x": claims}).density
-    assert density.ask(f"P(x > {10 * claims.max()})") > 1e-7 > density.ask("P(x < 0)")
+@pytest.mark.parametrize(
+    "spec",
+    [
+        "minimize nll",
+        "minimize nll\nmodel tailored_mixture(size=1 KB)",
+        "minimize nll\ntouchstone b = boxes(count=50)\nsubject to b within 0.02",
+    ],
+)
+def test_a_fit_has_the_tail_even_of_a_total(spec):
+    rng = np.random.default_rng(0)
+    claim, fee = np.rint(1000 * (1 + rng.pareto(2, 600))), rng.integers(0, 500, 600)
+    rows = {"claim": claim, "fee": fee, "paid": claim + fee}
+    density = tdl.solve(tdl.parse(spec), data=rows).density
+    assert density.view.mixture.components.rules
+    assert "size" not in spec or len(density.to_bytes()) <= 1024
+    far = [f"P({name} > {10 * claim.max()})" for name in ("claim", "paid")]
+    found = from_bytes(density.to_bytes()).ask(far)
+    assert (found > 1e-7).all() and found[1] == pytest.approx(found[0], rel=0.5)
 
 
 @pytest.fixture(scope="module")

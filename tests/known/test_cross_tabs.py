@@ -93,8 +93,8 @@ def test_rounding_is_no_conflict_but_more_than_that_is(tmp_path):
         ("query,value\nmean(x),3\nmean(y),\n", "row 3, column 'value'"),
         ("query,value,within\nmean(x),3,-1\n", "row 2, column 'within'"),
         ("query,value\n", "no facts"),
-        ("query,value,tolerance\nmean(x),3,1\n", "has a column 'tolerance'"),
-        ("query;value\ncount(x > 1);12,400\n", r'thousands="," in known table\('),
+        ("query,value,margin\nmean(x),3,1\n", "has a column 'margin'"),
+        ("query;value\nmean(x);12,400\n", r'thousands="," in known table\('),
     ],
 )
 def test_a_faulty_table_is_refused_with_its_place(tmp_path, text, message):

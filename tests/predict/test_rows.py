@@ -74,14 +74,28 @@ def test_the_models_own_rows_have_even_percentiles_with_or_without_gaps(density)
         np.testing.assert_allclose(found, [10, 50, 90], atol=5)
 
 
+def test_a_condition_is_known_of_every_row(density):
+    tea, rows = density.given("kind = tea and day >= '2024-02-20'"), orders(40, 5)
+    rows = rows[rows["kind"] == "tea"][:3].assign(day=pd.Timestamp("2024-02-22"))
+    filled = tea.fill(rows.assign(net=np.nan, tax=np.nan, gross=np.nan, day=pd.NaT), "kind", True)
+    assert (filled["kind"] == "tea").all() and filled["net"].between(880, 920).all()
+    assert (filled["day_low"] >= "2024-02-20").all()
+    rows.iloc[0, 4] = pd.Timestamp("2024-01-15")
+    explained = tea.explain(rows)
+    assert explained["column"].iloc[0] == "day" and explained["percentile"].iloc[0] == 0
+    assert explained["percentile"].iloc[1:].min() > 0
+    found = tea.explain(tea.sample(500, seed=1))["percentile"].quantile([0.1, 0.5, 0.9])
+    np.testing.assert_allclose(found, [10, 50, 90], atol=7)
+
+
 def test_what_cannot_be_done_is_refused(density):
     rows = orders(2, 4)
     with pytest.raises(tdl.QueryError, match="did you mean 'kind'"):
         density.fill(rows, "kin")
     with pytest.raises(tdl.DataError, match="no column 'net'"):
         density.fill(rows.drop(columns="net"))
-    with pytest.raises(tdl.QueryError, match="with a condition"):
-        density.given("net > 500").explain(rows)
+    with pytest.raises(tdl.QueryError, match="joined by `and`"):
+        density.given("net > 500 or kind = jam").explain(rows)
     assert len(density.fill(rows[:0])) == len(density.explain(rows[:0])) == 0
 
 

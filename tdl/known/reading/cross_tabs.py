@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +11,10 @@ from tdl.arrays import Floats
 from tdl.errors import DataError, suggest
 from tdl.events import formulas
 from tdl.events.binding import Binder
-from tdl.io.batches import Batch, Doubt, Rows
+from tdl.io.batches import Batch, Rows
 from tdl.io.conventions import settling
 from tdl.known.reading.labels import events, is_label, is_total
-from tdl.known.reading.lines import REMARKS, Line, Listing
+from tdl.known.reading.lines import REMARKS, Line, Listing, figures, tolerance_column
 from tdl.language.parser import parse_event
 from tdl.schema.columns import Column, spell
 from tdl.schema.labels import tidy
@@ -106,8 +106,8 @@ def _stub(name: str) -> str:
 def _long(rows: Rows) -> _Layout | None:
     for word, kind in _FIGURES.items():
         if found := matching_names(word, rows.names):
-            within = next((rows.names[n] for n in matching_names("within", rows.names)), None)
-            keys = [n for n in rows.names if n.casefold() not in (*_FIGURES, "within")]
+            within = tolerance_column(rows.names)
+            keys = [n for n in rows.names if n.casefold() not in _FIGURES and n != within]
             keys = [name for name in keys if not REMARKS.fullmatch(name)]
             return _Layout(keys, [rows.names[found[0]]], kind, within) if keys else None
     return None
@@ -159,7 +159,7 @@ def _cells(rows: Rows, layout: _Layout) -> list[_Cell]:
 
 def _batch_cells(batch: Batch, layout: _Layout) -> Iterator[_Cell]:
     keys = [_texts(batch, name) for name in layout.keys]
-    figures = {name: _figures(batch, name, layout.kind != "share") for name in layout.figures}
+    stated = {name: _figures(batch, name, layout.kind != "share") for name in layout.figures}
     texts = {name: _texts(batch, name) for name in layout.figures}
     within = np.nan_to_num(_figures(batch, layout.within, False)) if layout.within else None
     for row, line in enumerate(batch.rows.tolist()):
@@ -169,7 +169,7 @@ def _batch_cells(batch: Batch, layout: _Layout) -> Iterator[_Cell]:
         # A line of a grid with no figure is a heading or a footnote.
         if layout.kind is None and not any(own[row] for own in texts.values()):
             continue
-        for name, values in figures.items():
+        for name, values in stated.items():
             labels = (*(own[row] for own in keys), *([] if layout.kind else [name]))
             percent = "%" in texts[name][row] or name.casefold() == "percent"
             tolerance = 0.0 if within is None else float(within[row])
@@ -183,16 +183,9 @@ def _texts(batch: Batch, name: str) -> list[str]:
 
 
 def _figures(batch: Batch, name: str, counts: bool) -> Floats:
-    """NaN where a figure is withheld. Counts are whole, so the mark in 12,400 is of thousands."""
-    cells = batch.cells[name]
-    try:
-        numbers = batch.numbers(name)
-    except Doubt:
-        if not counts:
-            raise
-        decimal = "." if any("," in text for text in _texts(batch, name)) else ","
-        cells = replace(cells, notation=replace(cells.notation, decimal=decimal))
-        numbers = cells.numbers
+    """NaN where a figure is withheld."""
+    cells = figures(batch, name, counts)
+    numbers = cells.numbers
     texts = _texts(batch, name)
     for row in np.flatnonzero(cells.unreadable | (numbers < 0) | np.isinf(numbers)).tolist():
         if not _WITHHELD.fullmatch(texts[row]):
@@ -224,9 +217,8 @@ def _scale(
     whole, marked = 100.0 if percent else 1.0, any(cell.percent for cell in own)
     marked |= layout.kind == "share" or bool((values % 1).any() and values.max() <= 1)
     for given in [(), tuple(range(last)), (last,), *((place,) for place in places)]:
-        groups = np.unique([repr([c.labels[n] for n in given]) for c in own], return_inverse=True)[
-            1
-        ]
+        keys = [repr([cell.labels[n] for n in given]) for cell in own]
+        groups = np.unique(keys, return_inverse=True)[1]
         slack = np.bincount(groups) * min(_rounding(values), _COARSEST * whole) + 1e-9
         if (np.abs(np.bincount(groups, values) - whole) <= slack).all():
             # Whole numbers that add up to 100 are counts, unless the population says otherwise.

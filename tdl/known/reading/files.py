@@ -5,13 +5,15 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+import numpy as np
+
 from tdl.errors import DataError, suggest
 from tdl.io.batches import Batch, Rows
 from tdl.io.conventions import settling
 from tdl.io.files import open_files
 from tdl.io.table_file import TableFile
 from tdl.known.reading import cross_tabs
-from tdl.known.reading.lines import REMARKS, Line, Listing
+from tdl.known.reading.lines import REMARKS, Line, Listing, figures, tolerance_column
 from tdl.language.catalog import instantiate
 from tdl.language.spec import Call, FactFile
 from tdl.schema.columns import Column
@@ -58,23 +60,24 @@ def _opened(file: FactFile) -> Iterator[Rows]:
 
 
 def _queries(rows: Rows, source: str) -> list[Line]:
-    names = [name for name in _COLUMNS if name != "within" or matching_names(name, rows.names)]
+    within = tolerance_column(rows.names)
+    names = ["query", "value", *filter(None, [within])]
     if not matching_names("query", rows.names):
         hint = "a file of facts has the columns query and value; a cross-tab has the table's own"
         raise DataError(f"{rows.source} has no column 'query', and none of the table's", hint=hint)
 
     def read(rows: Rows) -> list[Line]:
         batches = (batch for part in rows.parts for batch in part.batches(names))
-        return [line for batch in batches for line in _lines(batch, source)]
+        return [line for batch in batches for line in _lines(batch, source, within)]
 
     lines = settling(rows, names, read)
-    _check_names(rows)
+    _check_names(rows, names)
     return lines
 
 
-def _check_names(rows: Rows) -> None:
+def _check_names(rows: Rows, read: Sequence[str]) -> None:
     for name in rows.names:
-        if matching_names(name, _COLUMNS) or REMARKS.fullmatch(name):
+        if matching_names(name, read) or REMARKS.fullmatch(name):
             continue
         batches = (batch for part in rows.parts for batch in part.batches([name]))
         if not name.startswith("unnamed_") or any(not b.cells[name].gaps.all() for b in batches):
@@ -84,11 +87,12 @@ def _check_names(rows: Rows) -> None:
             raise DataError(message, hint=near if near.endswith("?") else hint)
 
 
-def _lines(batch: Batch, source: str) -> list[Line]:
+def _lines(batch: Batch, source: str, column: str | None) -> list[Line]:
     (codes, queries), (value_codes, texts) = (batch.cells[n].labels() for n in ("query", "value"))
-    values, within = batch.numbers("value").tolist(), [math.nan] * len(batch)
-    if "within" in batch.cells:
-        within = code_column(batch, Column("within")).tolist()
+    counts = np.array([str(query).lstrip().startswith("count") for query in queries])[codes]
+    values, within = figures(batch, "value", counts).numbers.tolist(), [math.nan] * len(batch)
+    if column:
+        within = code_column(batch, Column(column)).tolist()
     facts = []
     for row, line in enumerate(batch.rows.tolist()):
         query, text = str(queries[codes[row]]), str(texts[value_codes[row]])
@@ -97,14 +101,14 @@ def _lines(batch: Batch, source: str) -> list[Line]:
             raise DataError(f"{batch.cell('query', row)} is not a query")
         if not dated and not math.isfinite(values[row]):
             raise DataError(f"{batch.cell('value', row)} is not a finite number")
-        if within[row] < 0 or math.isinf(within[row]):
-            raise DataError(f"{batch.cell('within', row)} must be finite and not negative")
+        if column and (within[row] < 0 or math.isinf(within[row])):
+            raise DataError(f"{batch.cell(column, row)} must be finite and not negative")
         # A share may be written in percent, and so may its tolerance.
         value = values[row] / 100 if query.startswith("P") and "%" in text else values[row]
         tolerance = None if math.isnan(within[row]) else within[row]
-        if tolerance and "%" in batch.cells["within"].show(row):
+        if column and tolerance and "%" in batch.cells[column].show(row):
             if not query.startswith("P"):
-                raise DataError(f"{batch.cell('within', row)} must be in the value's own units")
+                raise DataError(f"{batch.cell(column, row)} must be in the value's own units")
             tolerance /= 100
         facts.append(Line(source, line, query, text if dated else value, tolerance))
     return facts
