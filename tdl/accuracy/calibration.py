@@ -29,10 +29,10 @@ from tdl.accuracy.scales import (
 from tdl.arrays import Floats
 
 # Over the 95% that is promised, since users' queries are not drawn as the checks are.
-COVERAGE = 0.965
-_QUANTILE, _STEPS, _RIDGE = 0.85, 120, 0.4
+COVERAGE = 0.96
+_QUANTILE, _STEPS, _RIDGE = 0.92, 120, 0.5
 # Errors below these tell nothing more: of a share, in its sampling errors, and of a mean.
-_LEAST_SHARE, _LEAST_MEAN = 0.05, 3e-4
+_LEAST_SHARE, _LEAST_MEAN = 0.01, 2e-5
 
 
 def calibrate(comparison: Comparison, observations: float) -> Accuracy:

@@ -50,24 +50,29 @@ class Cases:
         weights = np.sqrt(1 - self.reach) + 0.02 * (self.reach < 1)
         return np.asarray(weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-9))
 
-    def features(self, observations: float, rows: Floats) -> Floats:
-        """Shape (cases, 6), for answers that rest on `rows`. The logarithms are of:
+    def features(self, observations: float, rows: Floats) -> dict[str, Floats]:
+        """What an error's log is regressed on, for answers that rest on `rows`.
 
-        the rows; the same up to 12; the rarest clause's rarity; the columns, each counted by
-        what it excludes; the factor by which dependence moves the count; the condition's rarity.
+        Each is scaled so that its slope is seldom over 1.
         """
         size, least = np.log1p(rows), 1 / observations
         joint, independent = self.share * self.base + least, self.reach.prod(axis=1) + least
-        return np.column_stack(
-            [
-                0.6 * size,
-                np.minimum(size, 2.5),
-                -0.5 * np.log(self.reach.min(axis=1) + least),
-                2 * np.log1p(np.sqrt(1 - self.reach).sum(axis=1)),
-                np.log1p(2 * np.abs(np.log(joint / independent))),
-                np.log1p(np.sqrt(np.maximum(self.named - 2, 0))) - 0.4 * np.log(self.base + least),
-            ]
-        )
+        excluded = np.where(self.reach < 1, np.clip(1 - self.reach, least, 1 / (1 + least)), 0)
+        every, odds = (1 - excluded).prod(axis=1), (excluded / (1 - excluded)).sum(axis=1)
+        third = np.sort(excluded, axis=1)[:, -3:-2].sum(axis=1)
+        return {
+            "rows": 0.6 * size,
+            "few rows": np.minimum(size, 2.5),
+            "columns": 2 * np.log1p(np.sqrt(excluded).sum(axis=1)),
+            "third column": 0.4 * np.log(third + 0.02),
+            "no column": 2.0 * (self.named == 0),
+            # Were the columns independent, the share of the count's variance that no single
+            # column accounts for. Models fit single columns best.
+            "interaction": 0.5 * np.log(1.01 - odds * every / np.maximum(1 - every, 1e-12)),
+            "dependence": np.log1p(2 * np.abs(np.log(joint / independent))),
+            "condition": -0.4 * np.log(self.base + least),
+            "variance": 0.5 * np.log(self.share * (1 - self.share) + least),
+        }
 
 
 @dataclass(frozen=True, eq=False)

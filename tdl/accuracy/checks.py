@@ -7,10 +7,11 @@ import numpy as np
 
 from tdl.arrays import Bools, Floats, Ints
 from tdl.events.boxes import Boxes
-from tdl.model.clauses import Choices, Clauses, Ranges, intersected
+from tdl.events.sums import Sums
+from tdl.model.clauses import Choices, Clauses, Ranges
 from tdl.model.level_sets import LevelSets
 from tdl.schema.columns import Column
-from tdl.table.table import Counter, Table
+from tdl.table.table import Table
 
 FILTERS, SHARES, MEANS = 3200, 1400, 1400
 _MOST_NAMED = 24
@@ -21,19 +22,6 @@ _ROWS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
-class Sums:
-    """A counter of the sum of x - origin in each box, for the column at `position`."""
-
-    boxes: Boxes
-    position: int
-    origin: float
-
-    def totals(self, values: Floats, weights: Floats | None) -> Floats:
-        offsets = np.nan_to_num(values[:, self.position] - self.origin)
-        return self.boxes.totals(values, offsets if weights is None else offsets * weights)
-
-
-@dataclass(frozen=True, eq=False)
 class Checks:
     """Queries on boxes, of which each kind is in random order.
 
@@ -41,14 +29,14 @@ class Checks:
         events: `FILTERS` plain events, and then `SHARES` events joined with their conditions.
         conditions: Those conditions.
         groups: Boxes in which the column `averaged[i]` is present.
-        sums: The same groups, by that column.
+        sums: What a pass over the rows must total.
     """
 
     events: Boxes
     conditions: Boxes
     groups: Boxes
     averaged: Ints
-    sums: Sequence[Sums]
+    sums: Sums
 
     @staticmethod
     def draw(table: Table, rng: np.random.Generator) -> "Checks":
@@ -67,34 +55,31 @@ class Checks:
         # A fifth of the conditions, and all that would be empty, also narrow the event's column.
         again = ((rng.random(SHARES) < 0.2) | (width == 1))[:, None] & (order[FILTERS:] == -1)
         wider = _boxes(columns, rows, again, rng)
-        conditions, events = _both(conditions, wider, 0), _both(events, wider, FILTERS)
+        conditions = conditions.paired(wider)
+        events = events.paired(Boxes.joined([Boxes(FILTERS, {}), wider]))
 
         numbers = [p for p, c in enumerate(columns) if c.numeric and c.low < c.high]
         numbers = [p for p in numbers if not np.isnan(rows[:, p]).all()]
         numbers = sorted(rng.permutation(numbers)[:_MOST_AVERAGED].tolist())
         averaged = rng.choice(numbers, MEANS) if numbers else np.empty(0, int)
         sizes = rng.choice(6, len(averaged), p=[0.04, 0.42, 0.32, 0.14, 0.05, 0.03])
-        groups = _present(_boxes(columns, rows, named(sizes) < 0, rng), averaged, columns)
-        sums = [
-            Sums(groups.take(np.flatnonzero(averaged == p)), p, float(np.nanmedian(rows[:, p])))
-            for p in np.unique(averaged).tolist()
-        ]
-        return Checks(events, conditions, groups, averaged, sums)
+        gapped = np.array([column.gaps for column in columns])[averaged]
+        groups = _boxes(columns, rows, named(sizes) < 0, rng).present(
+            np.where(gapped, averaged, -1)
+        )
+        origins = {p: float(np.nanmedian(rows[:, p])) for p in numbers}
+        every = Boxes.joined([events, conditions, groups])
+        positions = np.r_[np.full(every.count - len(averaged), -1), averaged]
+        return Checks(events, conditions, groups, averaged, Sums(every.clauses, positions, origins))
 
-    @property
-    def counters(self) -> list[Counter]:
-        """What a pass over the rows must total."""
-        return [self.events, self.conditions, self.groups, *self.sums]
-
-    def answers(self, means: Sequence[Floats]) -> "Answered":
-        """From the mean of each of the `counters` over some rows."""
-        events, conditions, groups, *sums = means
-        base, averages = np.r_[np.ones(FILTERS), conditions], np.empty(len(groups))
+    def answers(self, means: Floats) -> "Answered":
+        """From the means of `sums` over some rows."""
+        shares, sums = means.reshape(2, -1)
+        events, conditions, groups = np.split(shares, np.cumsum([FILTERS + SHARES, SHARES]))
+        base, origins = np.r_[np.ones(FILTERS), conditions], self.sums.origins
         with np.errstate(divide="ignore", invalid="ignore"):
-            for own, total in zip(self.sums, sums, strict=True):
-                places = self.averaged == own.position
-                averages[places] = np.where(groups[places] > 0, total / groups[places], np.nan)
-                averages[places] += own.origin
+            averages = sums[len(sums) - len(groups) :] / np.where(groups > 0, groups, np.nan)
+            averages += [origins[position] for position in self.averaged.tolist()]
             return Answered(self, events / base, base, groups, averages)
 
 
@@ -165,22 +150,3 @@ def _only(boxes: Boxes, kept: Bools) -> Boxes:
     lines = {p: np.flatnonzero(kept[own.box, p]) for p, own in boxes.clauses.items()}
     clauses = {p: own.take(lines[p], own.box[lines[p]]) for p, own in boxes.clauses.items()}
     return Boxes(boxes.count, {p: own for p, own in clauses.items() if len(own.box)})
-
-
-def _both(boxes: Boxes, others: Boxes, start: int) -> Boxes:
-    """With box start + i cut down to box i of the `others`."""
-    clauses = dict(boxes.clauses)
-    for position, own in others.clauses.items():
-        moved = own.take(slice(None), own.box + start)
-        clauses[position] = intersected(moved, *filter(None, [clauses.get(position)]))
-    return Boxes(boxes.count, clauses)
-
-
-def _present(boxes: Boxes, positions: Ints, columns: Sequence[Column]) -> Boxes:
-    """Box i, where the column `positions[i]` has a value."""
-    present: dict[int, Clauses] = {}
-    for position in (p for p in np.unique(positions).tolist() if columns[p].gaps):
-        box = np.flatnonzero(positions == position)
-        endless = np.full(len(box), np.inf)
-        present[position] = Ranges(box, -endless, endless, box < 0)
-    return _both(boxes, Boxes(boxes.count, present), 0)

@@ -19,7 +19,15 @@ from tdl.arrays import Floats, Ints
 LARGE = 100
 # Events on one column, on several, within a condition, and on sums of columns; and means.
 ALONE, JOINT, GIVEN, OBLIQUE, MEAN = range(5)
-SLOPES = (3, 6, 6, 2, 8)
+_SIZE, _GROUP = ("rows", "few rows"), ("rows", "columns", "interaction", "no column")
+FEATURES = (
+    _SIZE,
+    (*_SIZE, "columns", "third column", "interaction", "dependence"),
+    ("few rows", "columns", "third column", "interaction", "condition", "variance"),
+    _SIZE,
+    (*_GROUP, "misfit alone", "joint misfit", "spread", "shift", "own column"),
+)
+SLOPES = tuple(map(len, FEATURES))
 
 
 class Grid(NamedTuple):
@@ -89,16 +97,18 @@ class Accuracy:
         """The (cases, slopes) features, and the (cases, columns) weights of the misfits."""
         rows = cases.rows(self.observations)
         if isinstance(cases, Cases):
-            features = cases.features(self.observations, rows)[:, : SLOPES[kind]]
-            return features, cases.blame * (kind != OBLIQUE)
-        parts = [
-            cases.groups.features(self.observations, rows)[:, :5],
-            blended(cases.groups.blame, self.misfits[1]),
-            1.2 * np.log(cases.spread + 0.01),
-            0.6 * np.log(cases.shift + 0.05),
-        ]
-        own = np.arange(self.misfits.shape[1]) == cases.positions[:, None]
-        return np.column_stack(parts), own.astype(float)
+            found, blame = cases.features(self.observations, rows), cases.blame * (kind != OBLIQUE)
+        else:
+            groups, among = cases.groups, cases.groups.blame
+            blame = 1.0 * (np.arange(self.misfits.shape[1]) == cases.positions[:, None])
+            found = groups.features(self.observations, rows) | {
+                "misfit alone": blended(among, self.misfits[0]),
+                "joint misfit": blended(among, self.misfits[1]),
+                "spread": 1.2 * np.log(cases.spread + 0.01),
+                "shift": 0.6 * np.log(cases.shift + 0.05),
+                "own column": (blame * (groups.reach < 0.99)).sum(axis=1),
+            }
+        return np.column_stack([found[name] for name in FEATURES[kind]]), blame
 
     def kind_misfits(self, kind: int) -> Floats:
         """A view of the misfits that one kind uses."""

@@ -9,9 +9,10 @@ import numpy as np
 from tdl.arrays import Floats, Ints
 from tdl.events import wording
 from tdl.events.digits import SLACK, shortest_edge
-from tdl.events.functions import Functions, summed
+from tdl.events.functions import Functions
+from tdl.events.sums import Sums, holding
 from tdl.model import normal, qmc
-from tdl.model.clauses import MISSING, Clauses, Ranges, intersected
+from tdl.model.clauses import Clauses, Ranges, intersected
 from tdl.model.components import Components
 from tdl.model.level_sets import spans
 from tdl.model.mixture import Mixture
@@ -22,7 +23,6 @@ from tdl.threads import blocks, in_parallel
 
 # About how many pieces a box has if it is pulled back to a staircase.
 _STAIRS = 32
-_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[None], axis=0, bitorder="little")
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +108,14 @@ class Boxes(Functions):
             clauses[position] = clause if own is None else intersected(own, clause)
         return Boxes(self.count, clauses, self.starts)
 
+    def present(self, positions: Ints) -> "Boxes":
+        """Box i, cut down to where the column at `positions[i]` has a value; for -1, all of it."""
+        clauses: dict[int, Clauses] = {}
+        for position in np.unique(positions[positions >= 0]).tolist():
+            endless = np.full(len(box := np.flatnonzero(positions == position)), np.inf)
+            clauses[position] = Ranges(box, -endless, endless, box < 0)
+        return self.paired(Boxes(self.count, clauses))
+
     def within(self, other: "Boxes", number: int) -> "Boxes":
         """These boxes, each cut down to one box of `other`."""
         return self.paired(other.take(np.full(self.count, number)))
@@ -139,10 +147,7 @@ class Boxes(Functions):
         return np.flatnonzero(kept), Boxes(int(kept.sum()), clauses)
 
     def evaluate(self, values: Floats) -> Floats:
-        inside = np.ones((self.count, len(values)), bool)
-        for position, column in self.clauses.items():
-            inside[column.box] &= column.holds(values[:, position])
-        return self.united(inside.view(np.uint8)).T
+        return self.united(holding(self.count, self.clauses, values).view(np.uint8)).T
 
     def closed_form(self, components: Components) -> Floats:
         matrix = np.empty((self.count, len(components)))
@@ -175,27 +180,11 @@ class Boxes(Functions):
         return components.masses(self.count, self.clauses)
 
     def totals(self, values: Floats, weights: Floats | None) -> Floats:
-        if not self.clauses or not normal.worth_compiling(self.count * len(values) * self.cost):
-            return super().totals(values, weights)
-        from tdl.events import counting
+        return self.united(self._sums.totals(values, weights)[: self.count])
 
-        (rank, layout), positions = self._layout, list(self.clauses)
-
-        def count(run: slice) -> Floats:
-            total = np.zeros(self.count)
-            for rows in blocks(run.stop - run.start, counting.BLOCK_ROWS):
-                cells = np.ascontiguousarray(values[run][rows, positions].T, float)
-                cells[np.isnan(cells)] = MISSING
-                order = np.argsort(cells, axis=1)
-                subsets = np.empty((0, 256))
-                if weights is not None:
-                    padded = np.pad(weights[run][rows], (0, counting.BLOCK_ROWS - cells.shape[1]))
-                    subsets = padded.reshape(-1, 8) @ _BITS
-                ordered = np.take_along_axis(cells, order, axis=1)
-                counting.box_totals(ordered, order, subsets, *layout, total)
-            return total
-
-        return self.united(summed(count, len(values), 4 * counting.BLOCK_ROWS)[rank])
+    @cached_property
+    def _sums(self) -> Sums:
+        return Sums(self.clauses, np.full(self.count, -1), {})
 
     def describe(self, index: int, columns: Sequence[Column]) -> str:
         boxes = [index] if self.starts is None else range(*self.starts[index : index + 2])
@@ -238,36 +227,3 @@ class Boxes(Functions):
             if isinstance(rule, Sum) and rule.positions[2] in self.clauses:
                 states *= _STAIRS * (1 + len(rule.columns[1].atoms))
         return blocks(self.count, int(np.clip(400_000 // states, 2, 4000)))
-
-    @cached_property
-    def _layout(self) -> tuple[Ints, tuple[Floats, Ints, Ints, Ints, Ints]]:
-        """Each box's place in the order of counting, and the arrays of `counting.box_totals`.
-
-        Boxes of one shape are counted together: they branch alike, and read the same sets.
-        """
-        shapes = np.zeros((2, self.count))
-        edges, clause_of, index_of = [], [], []
-        clause_count = edge_count = 0
-        for number, column in enumerate(self.clauses.values()):
-            clause, edge = column.edges()
-            shapes[0, column.box] += np.bincount(clause, minlength=len(column.box)) * 0.3**number
-            shapes[1, column.box] += 0.5**number
-            distinct, index = np.unique(edge, return_inverse=True)
-            edges.append(distinct)
-            clause_of.append(clause + clause_count)
-            index_of.append(index + edge_count)
-            clause_count += len(column.box)
-            edge_count += len(distinct)
-        rank = np.argsort(np.lexsort(shapes))
-        owners = rank[np.concatenate([column.box for column in self.clauses.values()])]
-        box_clauses, order = grouped(owners, self.count)
-        clause_edges, order = grouped(np.argsort(order)[np.concatenate(clause_of)], clause_count)
-        column_edges = np.cumsum([0, *map(len, edges)])
-        index = np.concatenate(index_of)[order].astype(np.uint32)
-        return rank, (np.concatenate(edges), column_edges, box_clauses, clause_edges, index)
-
-
-def grouped(owners: Ints, count: int) -> tuple[Ints, Ints]:
-    """Where each owner's items start once sorted by owner, and the order that sorts them."""
-    starts = np.r_[0, np.cumsum(np.bincount(owners, minlength=count))].astype(np.uint32)
-    return starts, np.argsort(owners, kind="stable")

@@ -83,6 +83,19 @@ def halfspace_bins(
 
 
 @inlined
+def _tabulate(weights: Floats, byte_weights: Floats) -> None:
+    """The weight of every subset of each eight rows."""
+    for byte in range(len(byte_weights)):
+        own = byte_weights[byte]
+        own[0] = 0.0
+        for bit in range(8):
+            size, weight = 1 << bit, weights[8 * byte + bit]
+            upper = own[size:]
+            for subset in range(size):
+                upper[subset] = own[subset] + weight
+
+
+@inlined
 def _weigh(sets: Ints, byte_weights: Floats, out: Floats) -> None:
     octets = sets.view(np.uint8)
     for word in range(bits.WORDS):
@@ -98,7 +111,9 @@ def _weigh(sets: Ints, byte_weights: Floats, out: Floats) -> None:
 def box_totals(
     ordered: Floats,
     order: Ints,
-    byte_weights: Floats,
+    weighted: bool,
+    terms: Floats,
+    term_boxes: Ints,
     edges: Floats,
     column_edges: Ints,
     box_clauses: Ints,
@@ -106,11 +121,11 @@ def box_totals(
     edge_index: Ints,
     out: Floats,
 ) -> None:
-    """Add each box's share of one block of rows, given as (columns, rows) sorted values.
+    """Add to the (2, boxes) totals of one block of rows, given as (columns, rows) sorted values.
 
     The rows at or under an edge are a set of bits. A clause is the exclusive-or of its edges'
-    sets, and a box the intersection of its clauses. `byte_weights` is empty for unweighted rows,
-    and otherwise holds the weight of every subset of each eight rows.
+    sets, and a box the intersection of its clauses. The first of the (terms, rows) `terms` is
+    the weights, which every box totals. Boxes term_boxes[t] to term_boxes[t + 1] also total term t.
     """
     columns, rows = ordered.shape
     # Line 0 is the empty set and line 1 is every row. Lines start on the cache's own lines.
@@ -140,22 +155,30 @@ def box_totals(
             while e < end and edges[np.uint64(e)] < following:
                 under[np.uint64(e)] = line
                 e += 1
-    held = np.empty((_WEIGHED, bits.WORDS), np.uint64)
-    for start in range(0, len(out), _WEIGHED):
-        totals, starts = out[start : start + _WEIGHED], box_clauses[start:]
-        for b in range(len(totals)):
-            inside = bits.load(sets, 1)
-            for c in range(starts[b], starts[b + 1]):
-                clause = bits.load(sets, 0)
-                for f in range(clause_edges[c], clause_edges[c + np.uint32(1)]):
-                    clause = bits.either(clause, bits.load(sets, under[edge_index[f]]))
-                inside = bits.both(inside, clause)
-            if len(byte_weights):
-                bits.store(held, b, inside)
-            else:
-                totals[b] += bits.size(inside)
-        if len(byte_weights):
-            _weigh(held, byte_weights, totals)
+    held, tables = np.empty((_WEIGHED, bits.WORDS), np.uint64), np.empty((2, BLOCK_ROWS // 8, 256))
+    if weighted:
+        _tabulate(terms[0], tables[0])
+    for term in range(len(terms)):
+        if term:
+            _tabulate(terms[term], tables[1])
+        for start in range(term_boxes[term], term_boxes[term + 1], _WEIGHED):
+            stop = min(start + _WEIGHED, term_boxes[term + 1])
+            totals, starts = out[0, start:stop], box_clauses[start:]
+            for b in range(len(totals)):
+                inside = bits.load(sets, 1)
+                for c in range(starts[b], starts[b + 1]):
+                    clause = bits.load(sets, 0)
+                    for f in range(clause_edges[c], clause_edges[c + np.uint32(1)]):
+                        clause = bits.either(clause, bits.load(sets, under[edge_index[f]]))
+                    inside = bits.both(inside, clause)
+                if weighted or term:
+                    bits.store(held, b, inside)
+                if not weighted:
+                    totals[b] += bits.size(inside)
+            if weighted:
+                _weigh(held, tables[0], totals)
+            if term:
+                _weigh(held, tables[1], out[1, start:stop])
 
 
 @compiled

@@ -1,7 +1,7 @@
 """The counts of groups of rows, and the means of numbers within them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,9 +10,9 @@ from tdl.events import moments
 from tdl.events.boxes import Boxes
 from tdl.events.cross_tabs import group_variances
 from tdl.events.functions import Functions
+from tdl.events.sums import Sums
 from tdl.language.quoting import quote_name
 from tdl.model import qmc
-from tdl.model.clauses import Ranges, intersected
 from tdl.model.components import Components
 from tdl.model.mixture import Mixture
 from tdl.schema.columns import Column
@@ -33,26 +33,6 @@ class GroupMeans(Functions):
 
     cost = 1 / 10
 
-    @staticmethod
-    def of(
-        boxes: Boxes,
-        position: int,
-        origin: float,
-        scale: float,
-        values: Floats,
-        shares: Floats,
-        rows: float,
-    ) -> "GroupMeans":
-        """Centred on the means of these `values`, which stand for `rows` observations."""
-        every, endless = np.arange(boxes.count), np.full(boxes.count, np.inf)
-        present = [Ranges(every, -endless, endless, every < 0)]
-        own = intersected(*present, *filter(None, [boxes.clauses.get(position)]))
-        boxes = replace(boxes, clauses={**boxes.clauses, position: own})
-        scores = np.nan_to_num((values[:, position] - origin) / scale)
-        sums = np.array([boxes.totals(values, shares * scores**power) for power in range(3)])
-        means, spreads = group_variances(sums, scores.min(keepdims=True), rows)
-        return GroupMeans(boxes, position, origin + scale * means, scale, spreads)
-
     def __len__(self) -> int:
         return self.boxes.count
 
@@ -67,10 +47,10 @@ class GroupMeans(Functions):
         return np.asarray(self.boxes.evaluate(values) * offsets / self.scale)
 
     def totals(self, values: Floats, weights: Floats | None) -> Floats:
-        origin = float(np.median(self.centres))
-        offsets = np.nan_to_num(values[:, self.position] - origin)
-        sums = self.boxes.totals(values, offsets if weights is None else offsets * weights)
-        return (sums + (origin - self.centres) * self.boxes.totals(values, weights)) / self.scale
+        origin, positions = float(np.median(self.centres)), np.full(len(self), self.position)
+        own = Sums(self.boxes.clauses, positions, {self.position: origin})
+        counts, sums = own.totals(values, weights).reshape(2, -1)
+        return np.asarray((sums + (origin - self.centres) * counts) / self.scale)
 
     def expectations(self, components: Components) -> Floats:
         sums = moments.partial_sums(components, self.boxes, self.position)[0]
@@ -112,17 +92,48 @@ class Groups(Functions):
         rows: float,
     ) -> "Groups":
         """Function f is the mean in box f of the column `numbers[f]`, or for -1 its count."""
+        scaled = {p: own for p in np.unique(numbers).tolist() if (own := scales.get(p))}
+        averaged, width = np.where(np.isin(numbers, list(scaled)), numbers, -1), values.shape[1]
+        boxes, scores = boxes.present(averaged), np.zeros(values.shape)
+        for position, (origin, scale) in scaled.items():
+            scores[:, position] = np.nan_to_num((values[:, position] - origin) / scale)
+        # A power of each column's scores is summed as a further column of the rows.
+        further = np.where(averaged < 0, -1, width + averaged)
+        sums = Sums(boxes.clauses, further, {width + position: 0.0 for position in scaled})
+        first, second = (sums.totals(np.hstack([values, scores**n]), shares) for n in (1, 2))
+        powers = np.r_[first, second[len(numbers) :]].reshape(3, -1)
         batches: list[tuple[Functions, Ints]] = []
+        by_count, by_sum = np.ones((2, len(numbers)))
         for position in np.unique(numbers).tolist():
-            own = boxes.take(places := np.flatnonzero(numbers == position))
-            if scale := scales.get(position):
-                batches.append((GroupMeans.of(own, position, *scale, values, shares, rows), places))
-            else:
-                batches.append((own, places))
-        return Groups(batches)
+            part = boxes.take(places := np.flatnonzero(numbers == position))
+            if position not in scaled:
+                batches.append((part, places))
+                continue
+            (origin, scale), least = scaled[position], scores[:, position].min(keepdims=True)
+            means, spreads = group_variances(powers[:, places], least, rows)
+            centres, by_count[places], by_sum[places] = origin + scale * means, -means, 1 / scale
+            batches.append((GroupMeans(part, position, centres, scale, spreads), places))
+        origins = {position: origin for position, (origin, _) in scaled.items()}
+        return _InOnePass(batches, Sums(boxes.clauses, averaged, origins), by_count, by_sum)
 
     def __len__(self) -> int:
         return sum(len(places) for _, places in self.batches)
 
     def parts(self) -> Sequence[tuple[Functions, Ints]]:
         return self.batches
+
+
+@dataclass(frozen=True, eq=False)
+class _InOnePass(Groups):
+    """Sorting the rows costs more than counting them, so the parts share a pass.
+
+    Function f is its box's count times `by_count[f]`, plus its sum times `by_sum[f]`.
+    """
+
+    sums: Sums
+    by_count: Floats
+    by_sum: Floats
+
+    def totals(self, values: Floats, weights: Floats | None) -> Floats:
+        counts, sums = self.sums.totals(values, weights).reshape(2, -1)
+        return np.asarray(counts * self.by_count + sums * self.by_sum)

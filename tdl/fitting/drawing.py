@@ -60,8 +60,8 @@ def draw_checked(
     if plan.table.domain:
         return *draw_all(plan, unasked), None
     checks = Checks.draw(plan.table, stream(plan.spec.seed, "checks"))
-    drawn, others, means = _counted(plan, unasked, checks.counters)
-    return drawn, others, checks.answers(means)
+    drawn, others, means = _counted(plan, unasked, [checks.sums])
+    return drawn, others, checks.answers(*means)
 
 
 def _counted(

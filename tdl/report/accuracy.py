@@ -31,7 +31,7 @@ _Miss = tuple[str, Boxes, int, Any, Any]
 def describe_accuracy(fit: Fit, comparison: Comparison, sample: Table) -> dict[str, Any]:
     """The report's `accuracy`. Counts are in rows of the population."""
     table, checks, rows = fit.plan.table, comparison.table.checks, fit.plan.table.observations
-    theirs = checks.answers(sample.means(checks.counters))
+    theirs = checks.answers(*sample.means([checks.sums]))
     true, own = comparison.count_errors(comparison.shares.share, rows)
     other = comparison.count_errors(theirs.share[comparison.events], rows)[1]
     sizes = np.digitize(true + 1e-6, SIZES) - 1

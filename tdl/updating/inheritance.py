@@ -9,6 +9,7 @@ from tdl.accuracy.cases import Cases, GroupCases
 from tdl.accuracy.comparison import Comparison
 from tdl.accuracy.scales import (
     ALONE,
+    FEATURES,
     GIVEN,
     JOINT,
     LARGE,
@@ -30,10 +31,11 @@ def of_sample(like: Accuracy, rows: float) -> Accuracy:
     """The accuracy of a plain sample of so many rows, which stand for those of another's table.
 
     A share's error is then the same at any size. A mean's is its group's spread over the root of
-    its rows, which are the first and the seventh of its features, there scaled by 0.6 and 1.2.
+    its rows, whose features are scaled by 1.2 and 0.6.
     """
     blank = Accuracy.blank(like.observations, like.misfits.shape[1])
-    blank.kind_slopes(MEAN)[[0, 6]] = -0.5 / 0.6, 1 / 1.2
+    places = [FEATURES[MEAN].index(name) for name in ("rows", "spread")]
+    blank.kind_slopes(MEAN)[places] = -0.5 / 0.6, 1 / 1.2
     offset = np.log(_SAMPLE_WIDTH * np.sqrt(like.observations / rows))
     return replace(blank, offsets=np.full_like(blank.offsets, offset))
 

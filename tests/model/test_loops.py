@@ -9,8 +9,10 @@ from strategies import compiled, density, draw_rows, events, mixture, mixtures
 from tdl.events.binding import Binder
 from tdl.events.events import Events
 from tdl.events.halfspaces import Halfspaces
+from tdl.events.sums import Sums
 from tdl.language.parser import parse_event
 from tdl.model import scoring
+from tdl.model.clauses import Ranges
 
 
 def both(job):
@@ -52,6 +54,21 @@ def test_counts_and_masses_of_events(model, data, count):
     for totals in both(lambda: batch.totals(rows, weights)):
         np.testing.assert_array_equal(totals, truth @ weights)
     np.testing.assert_array_equal(*both(lambda: batch.integrate(model, 4096)[0]))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_sums_of_several_columns_within_boxes(weighted):
+    rng, count = np.random.default_rng(0), 2500
+    rows = np.where(rng.random((1100, 4)) < 0.05, np.nan, rng.integers(20, size=(1100, 4)))
+    weights = rng.integers(9, size=1100) / 4 if weighted else np.ones(1100)
+    ends, box = np.sort(rng.integers(20, size=(2, 2, count)), axis=1) * 1.0, np.arange(count)
+    clauses = {p: Ranges(box, *ends[p], box < 0) for p in (0, 1)}
+    positions, origins = rng.choice([-1, 1, 3], count, p=[0.45, 0.1, 0.45]), {1: 2.0, 3: 5.0}
+    inside = clauses[0].holds(rows[:, 0]) & clauses[1].holds(rows[:, 1])
+    terms = np.nan_to_num(rows - [0, 2, 0, 5]).T[positions] * (positions >= 0)[:, None]
+    sums = Sums(clauses, positions, origins)
+    for totals in both(lambda: sums.totals(rows, weights if weighted else None)):
+        np.testing.assert_array_equal(totals, np.r_[inside @ weights, inside * terms @ weights])
 
 
 @pytest.mark.parametrize("per", [1, 3, 10, 97])
