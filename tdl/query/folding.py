@@ -50,11 +50,8 @@ class Folded:
         """That of the marginal at these `positions`, from that of the `whole` mixture."""
         from tdl.language.parser import parse_query
 
-        columns = whole.mixture.columns
-        boxes = as_boxes([expand(self.event, columns) or []], columns)
-        reaches = reach(whole.mixture, boxes, np.zeros(boxes.count, int), 1)[0]
-        folded = {p: min(float(f"{reaches[p]:.2g}"), 0.999) for p in boxes.clauses}
-        binder, known = Binder(columns, positions), []
+        folded = reaches(whole.mixture, self.event)
+        binder, known = Binder(whole.mixture.columns, positions), []
         for text in () if folded else accuracy.known:
             # A known total of a dropped column would name it.
             with suppress(QueryError):
@@ -63,6 +60,13 @@ class Folded:
                     _ = binder.form(part) if isinstance(part, Linear) else binder.event(part)
                 known.append(text)
         return replace(accuracy.marginal(positions, folded), known=tuple(known))
+
+
+def reaches(mixture: Mixture, event: Formula) -> dict[int, float]:
+    """The probability of an event's clause on each column that it reads, as a file keeps it."""
+    boxes = as_boxes([expand(event, mixture.columns) or []], mixture.columns)
+    found = reach(mixture, boxes, np.zeros(boxes.count, int), 1)[0]
+    return {p: min(float(f"{found[p]:.2g}"), 0.999) for p in boxes.clauses}
 
 
 def fold(mixture: Mixture, conditions: Sequence[Formula], shown: Sequence[int]) -> Folded:

@@ -23,6 +23,7 @@ from tdl.model.mixture import Mixture
 from tdl.options import BYTE_UNITS, ByteSize
 from tdl.plugin.loading import registry
 from tdl.progress import step
+from tdl.query.folding import reaches
 from tdl.query.view import View
 from tdl.schema.names import find_name
 from tdl.table.scales import check_magnitudes
@@ -75,7 +76,9 @@ def refitted(model: Model, given: tuple[str, ...], measured: bool) -> tuple[Mixt
     part = replace(part, rows=rows, observations=rows, population=1.0)
 
     def described(fitted: Fit) -> About:
-        accuracy = part.accuracy if measured else None
+        accuracy = old.accuracy if measured else None
+        # The new mixture has only rows in the conditions, so it cannot tell how narrow they are.
+        accuracy = accuracy and accuracy.marginal(view.shown, reaches(view.mixture, view.condition))
         if accuracy and fitted.about.accuracy and fitted.comparison:
             own = _with_noise(fitted.about.accuracy, fitted.comparison, [part])
             accuracy = widened(accuracy, model.share, own, fitted.comparison)
