@@ -11,13 +11,14 @@ gradient, and H = 2Q + A' diag(curvatures) A + L' diag(scale / (Lw)^2) L. The da
 and Marquardt's, and the rows' curvatures are those of Chan, Golub and Mulet (1999).
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from tdl.arrays import Floats, Ints
-from tdl.convex.algebra import dense, submatrix
+from tdl.convex.algebra import dense
+from tdl.convex.hessian import Dense, Envelope, Sparse
 from tdl.convex.master import BAND_TOLERANCE, Iterate, Master, announce_gap, verify
 from tdl.convex.subproblem import Assessment, Intervals, PrimalDual, safe_length
 from tdl.convex.working_set import check_size, next_columns
@@ -196,22 +197,26 @@ def _step(
     steadiness: _Steadiness,
 ) -> _Step | None:
     """A damped Newton step in `columns`, with every weight of the master problem."""
+    # The weights that may meet their bound go last, where bordering with them is cheapest.
+    columns = columns[np.argsort(-weights[columns], kind="stable")]
     terms, size, own = master.terms, len(columns), weights[columns]
-    precision, rows = steadiness.precision, steadiness.sample * (size + 100)
-    hessian: Floats = (
+    precision, wanted = steadiness.precision, steadiness.sample * (size + 100)
+    upper: Floats = (
         master.quadratic.upper(columns, precision)
         if master.quadratic
         else np.zeros((size, size), precision)
     )
-    # Steps add to zero, so a constant changes nothing, but it keeps slow subnormal numbers away.
-    hessian += 1e-6 * hessian[0, 0]
+    upper.flat[:: size + 1] += steadiness.damping
     with np.errstate(over="ignore", invalid="ignore"):
-        _add_rows(hessian, dense(terms.matrix), columns, curvatures / 2, own, rows)
+        curved = [(dense(terms.matrix), _sampled(curvatures / 2, wanted))]
         if likelihood := terms.likelihood:
             bends = likelihood.scale / np.maximum(likelihood.matrix @ weights, 1e-100) ** 2
-            _add_rows(hessian, likelihood.matrix, columns, bends / 2, own, rows)
-        hessian.flat[:: size + 1] += steadiness.damping + 1e-13 * hessian.diagonal()
-        step = _bounded_step(hessian, gradient[columns] / 2, own)
+            curved.append((likelihood.matrix, _sampled(bends / 2, wanted)))
+        rows = (block for pair in curved for block in _rows(*pair, columns, own, precision))
+        count = sum(np.count_nonzero(scale) for _, scale in curved)
+        envelope = Envelope.of(upper, steadiness.damping, count)
+        factor = Sparse.of(envelope, rows) if envelope else Dense.of(upper, rows)
+        step = _bounded_step(factor, gradient[columns] / 2, own) if factor else None
     if step is None:
         return None
     stepped = weights.copy()
@@ -221,74 +226,67 @@ def _step(
     return replace(step, weights=stepped)
 
 
-def _routine(name: str, matrix: Floats) -> Any:
-    """The BLAS or LAPACK routine for the precision of `matrix`."""
-    from scipy.linalg import blas, lapack
+def _sampled(scale: Floats, wanted: float) -> Floats:
+    """The rows' scales; or if those are far over `wanted`, a sample in proportion to them."""
+    if np.count_nonzero(scale) <= 2 * wanted:
+        return scale
+    chances = np.minimum(scale * (wanted / scale.sum()), 1.0)
+    chances = np.minimum(chances * (wanted / chances.sum()), 1.0)
+    drawn: Floats = np.diff(np.floor(np.cumsum(chances)), prepend=0.0)
+    return np.asarray(scale * drawn / (chances + 1e-300))
 
-    name = ("s" if matrix.dtype == np.float32 else "d") + name
-    return getattr(blas, name, None) or getattr(lapack, name)
 
+def _rows(
+    matrix: Floats, scale: Floats, columns: Ints, centre: Floats, precision: type
+) -> Iterator[Floats]:
+    """Blocks of the rows of sqrt(scale) matrix[:, columns] that are not zero.
 
-def _add_rows(
-    hessian: Floats, matrix: Floats, columns: Ints, scale: Floats, centre: Floats, wanted: float
-) -> None:
-    """Add A' diag(scale) A to the upper triangle, for A = matrix[:, columns].
-
-    Each row is first shifted to be zero at `centre`, which steps that add to zero do not notice.
-    Where there are far more than `wanted` rows, a sample in proportion to `scale` stands in.
+    Each is first shifted to be zero at `centre`, which steps that add to zero do not notice.
     """
-    syrk = _routine("syrk", hessian)
-    if np.count_nonzero(scale) > 2 * wanted:
-        chances = np.minimum(scale * (wanted / scale.sum()), 1.0)
-        chances = np.minimum(chances * (wanted / chances.sum()), 1.0)
-        scale = scale * np.diff(np.floor(np.cumsum(chances)), prepend=0.0) / (chances + 1e-300)
-    curved, centre = np.flatnonzero(scale > 0), centre.astype(hessian.dtype)
+    from tdl.convex import loops
+
+    curved = np.flatnonzero(scale > 0)
     for part in blocks(len(curved), 400):
-        rows = np.array(submatrix(matrix, curved[part], columns), hessian.dtype, order="C")
-        rows -= (rows @ centre)[:, None]
-        rows *= np.sqrt(scale[curved[part], None]).astype(hessian.dtype)
-        syrk(1.0, rows.T, 1.0, hessian.T, lower=1, overwrite_c=1)
+        rows: Floats = np.empty((len(curved[part]), len(columns)), precision)
+        loops.centred_rows(
+            matrix, curved[part], columns, centre, np.sqrt(scale[curved[part]]), rows
+        )
+        yield rows
 
 
-def _bounded_step(hessian: Floats, gradient: Floats, weights: Floats) -> _Step | None:
+def _bounded_step(factor: Dense | Sparse, gradient: Floats, weights: Floats) -> _Step | None:
     """About minimise d'Hd / 2 + gradient @ d, over d that adds to zero with weights + d >= 0.
 
-    Only the upper triangle of `hessian` is read, in its own precision, and it is overwritten. Each
-    bound that is met borders the system with one row, so an exchange of bounds costs only a small
-    Schur complement. None means that rounding won.
+    Each bound that is met borders the system with one row, so an exchange of bounds costs only a
+    small Schur complement. None means that rounding won.
     """
     from scipy.linalg.lapack import dposv
 
-    potrf, trsm, trsv = (_routine(name, hessian) for name in ("potrf", "trsm", "trsv"))
-    size, diagonal = len(weights), hessian.diagonal().copy()
-    factor, failed = potrf(hessian.T, lower=True, clean=False, overwrite_a=True)
-    if failed or not np.isfinite(pivot := float((factor.diagonal() ** 2 / diagonal).min())):
-        return None
-    descent = trsv(factor, gradient @ weights - gradient, lower=1).astype(float)
+    size = len(weights)
     # Row 0 of the border is the sum, and row i + 1 is the weight `met[i]`.
-    border = trsv(factor, np.ones(size), lower=1).astype(float)[None]
-    schur, met = border @ border.T, np.zeros(0, dtype=int)
+    border, schur = np.empty((size + 1, size)), np.empty((size + 1, size + 1))
+    descent, border[0] = factor.solve(np.array([gradient @ weights - gradient, np.ones(size)]))
+    schur[0, 0], met = border[0] @ border[0], np.zeros(0, dtype=int)
+    wanted = np.array([border[0] @ descent])
     idle, bordered = np.zeros((2, size), dtype=bool)
     for exchange in range(3 * EXCHANGES):
-        held = np.flatnonzero(idle[met])
-        rows, forces = np.append(0, held + 1), np.zeros(len(border))
-        wanted = (border @ descent)[rows] + np.append(0.0, weights[met[held]])
-        system = schur[rows].take(rows, axis=1).T
-        _, forces[rows], failed = dposv(system, wanted, lower=True, overwrite_a=True)
-        point = weights + trsv(factor, descent - forces @ border, lower=1, trans=1)
+        rows, forces = np.flatnonzero(np.append(True, idle[met])), np.zeros(count := len(wanted))
+        system = schur[rows, :count].take(rows, axis=1).T
+        _, forces[rows], failed = dposv(system, wanted[rows], lower=False, overwrite_a=True)
+        point = weights + factor.solve_transposed(descent - forces @ border[:count])
         if failed or not np.isfinite(point).all():
             return None
         point[idle] = 0.0
         outside = np.flatnonzero(point < 0)
         released = met[forces[1:] > 0] if exchange < EXCHANGES else met[:0]
         if not len(outside) + len(released):
-            return _Step(point / point.sum(), exchange, pivot)
+            return _Step(point / point.sum(), exchange, factor.pivot)
         idle[released], idle[outside] = False, True
         if len(new := outside[~bordered[outside]]):
-            units = np.zeros((len(new), size), hessian.dtype)
+            units, added = np.zeros((len(new), size)), slice(count, count + len(new))
             units[np.arange(len(new)), new], bordered[new] = 1.0, True
-            added = trsm(1.0, factor, units.T, lower=1, overwrite_b=1).T.astype(float, copy=False)
-            border, met = np.vstack([border, added]), np.append(met, new)
-            cross = added @ border.T
-            schur = np.vstack([np.hstack([schur, cross[:, : len(schur)].T]), cross])
+            border[added], met = factor.solve(units), np.append(met, new)
+            first = int(border[added].any(axis=0).argmax())
+            schur[added, : added.stop] = border[added, first:] @ border[: added.stop, first:].T
+            wanted = np.append(wanted, border[added] @ descent + weights[new])
     return None

@@ -13,6 +13,7 @@ from tdl.convex.algebra import dense, flushed, stack
 from tdl.convex.problem import Band, Likelihood, Loss, Matrix, Problem, Quadratic
 from tdl.convex.subproblem import Assessment, Intervals, PrimalDual, Subproblem
 from tdl.errors import SolverError
+from tdl.model.normal import worth_compiling
 from tdl.progress import announce
 from tdl.threads import blocks, in_parallel
 
@@ -46,10 +47,12 @@ class CachedQuadratic:
 
     def _filled(self, block: Floats, rows: Ints, columns: Ints, upper: bool) -> Floats:
         slots = self._slots[rows]
-        for position, slot in enumerate(slots.tolist()):
-            if slot >= 0:
-                first = position * upper
-                block[position, first:] = self._cache[slot].take(columns[first:], mode="clip")
+        if upper or worth_compiling(block.size):
+            from tdl.convex import loops
+
+            loops.gather(self._cache, slots, columns, upper, block)
+        else:
+            block[slots >= 0] = self._cache[np.ix_(slots[slots >= 0], columns)]
         missing = np.flatnonzero(slots < 0)
 
         def fill(part: slice) -> None:

@@ -86,7 +86,9 @@ class Halfspaces(Functions):
         if self.floors is not None:
             upper, lower = (side.totals(values, weights) for side in self.sides)
             return upper - lower
-        if not normal.worth_compiling(len(self) * len(values) / 50):
+        # Only a large job repays loading the loops, but once they are loaded a small one gains.
+        work = len(self) * len(values)
+        if not normal.worth_compiling(max(work / 50, min(work / 5, 1e6))):
             return super().totals(values, weights)
         from tdl.events import counting
 
@@ -146,9 +148,9 @@ class Halfspaces(Functions):
         def fill(part: slice) -> None:
             own = np.arange(part.start, part.stop) // self.per
             scores = (self.thresholds[part, None] - means[own]) / deviations[own]
-            matrix[part] = present * normal.fast_cdf(scores)
+            matrix[part] = present * normal.cdf(scores)
 
-        in_parallel(fill, blocks(len(self), 200_000 // len(components)))
+        in_parallel(fill, blocks(len(self), 100_000 // len(components)))
         return matrix
 
     def defect(self, mixture: Mixture) -> Floats:

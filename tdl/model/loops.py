@@ -9,6 +9,8 @@ from tdl.arrays import Floats, Ints
 from tdl.jit import compiled, compiled_exactly, inlined
 from tdl.model import normal
 
+# Rows that a loop takes at once, so that its working arrays stay in the nearest cache.
+RUN = 256
 _PEAK = 1 / math.sqrt(2 * math.pi)
 _taylor_step = inlined(normal.taylor_step)
 
@@ -43,6 +45,17 @@ def _tails(
     for k in range(len(out)):
         place = np.uint64(2) * nodes[k]
         out[k] = table[place] - table[place + np.uint64(1)] * out[k]
+
+
+@compiled_exactly
+def cdf(z: Floats, table: Floats, out: Floats) -> None:
+    """`normal.cdf` into `out`."""
+    ones, nodes = np.ones(RUN), np.empty(RUN, np.uint32)
+    for start in range(0, len(z), RUN):
+        run, tails = z[start : start + RUN], out[start : start + RUN]
+        _tails(0.0, run, ones, table, nodes, tails)
+        for k in range(len(run)):
+            tails[k] = 1 - tails[k] if run[k] > 0 else tails[k]
 
 
 @compiled_exactly
@@ -81,10 +94,6 @@ def density(points: Floats, centres: Floats, sharpness: Floats, out: Floats) -> 
         for k in range(len(centres)):
             z = (point - centres[k]) * sharpness[k]
             row[k] = _PEAK * sharpness[k] * _decay(0.5 * z * z)
-
-
-# Rows that a loop takes at once, so that its working arrays stay in the nearest cache.
-RUN = 256
 
 
 @compiled_exactly

@@ -57,17 +57,14 @@ def _tail(z: Floats) -> Floats:
 
 def cdf(z: Floats) -> Floats:
     """The standard Gaussian's distribution function."""
+    if worth_compiling(np.size(z) / 4):
+        from tdl.model import loops
+
+        out = np.empty(z.shape)
+        loops.cdf(z.ravel(), TAIL_TABLE, out.ravel())
+        return out
     tails = _tail(z)
     return np.where(z > 0, 1 - tails, tails)
-
-
-def fast_cdf(z: Floats) -> Floats:
-    """`cdf`, by SciPy where that is installed."""
-    if not available("scipy.special"):
-        return cdf(z)
-    from scipy.special import ndtr
-
-    return np.asarray(ndtr(z))
 
 
 def quantile(shares: Floats) -> Floats:
