@@ -41,6 +41,11 @@ def inlined(function: Loop) -> Loop:
     return cast(Loop, numba.njit(inline="always")(function))
 
 
+def loaded() -> bool:
+    """Whether any loop has been decorated, so that more cost next to nothing to load."""
+    return bool(_cache_class.cache_info().currsize)
+
+
 def _cached(function: Loop, **options: Any) -> Loop:
     import numba
 
@@ -63,9 +68,14 @@ def _cache_class() -> Any:
             return super()._index_key(signature, codegen), digest
 
         def load_overload(self, signature: Any, context: Any) -> Any:
+            # numba would first load its whole compiler, but cached code needs only these two.
+            import numba.cpython.hashing  # noqa: F401
+            from numba.core.runtime import rtsys
+
+            rtsys.initialize(context)
             try:
-                return super().load_overload(signature, context)
-            except (ImportError, AttributeError):
+                return self._load_overload(signature, context)
+            except (ImportError, AttributeError, OSError):
                 # An index that an earlier release left may name a class that has since moved.
                 with suppress(OSError):
                     self.flush()

@@ -15,8 +15,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg.lapack import dposv
 
 from tdl.arrays import Floats, Ints
+from tdl.convex import loops
 from tdl.convex.algebra import dense
 from tdl.convex.hessian import Dense, Envelope, Sparse
 from tdl.convex.master import BAND_TOLERANCE, Iterate, Master, announce_gap, verify
@@ -213,7 +215,7 @@ def _step(
             bends = likelihood.scale / np.maximum(likelihood.matrix @ weights, 1e-100) ** 2
             curved.append((likelihood.matrix, _sampled(bends / 2, wanted)))
         rows = (block for pair in curved for block in _rows(*pair, columns, own, precision))
-        count = sum(np.count_nonzero(scale) for _, scale in curved)
+        count = sum(int(np.count_nonzero(scale)) for _, scale in curved)
         envelope = Envelope.of(upper, steadiness.damping, count)
         factor = Sparse.of(envelope, rows) if envelope else Dense.of(upper, rows)
         step = _bounded_step(factor, gradient[columns] / 2, own) if factor else None
@@ -243,8 +245,6 @@ def _rows(
 
     Each is first shifted to be zero at `centre`, which steps that add to zero do not notice.
     """
-    from tdl.convex import loops
-
     curved = np.flatnonzero(scale > 0)
     for part in blocks(len(curved), 400):
         rows: Floats = np.empty((len(curved[part]), len(columns)), precision)
@@ -260,8 +260,6 @@ def _bounded_step(factor: Dense | Sparse, gradient: Floats, weights: Floats) -> 
     Each bound that is met borders the system with one row, so an exchange of bounds costs only a
     small Schur complement. None means that rounding won.
     """
-    from scipy.linalg.lapack import dposv
-
     size = len(weights)
     # Row 0 of the border is the sum, and row i + 1 is the weight `met[i]`.
     border, schur = np.empty((size + 1, size)), np.empty((size + 1, size + 1))

@@ -9,8 +9,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.linalg import blas, lapack
+from scipy.sparse import csgraph, csr_array
 
 from tdl.arrays import Floats, Ints
+from tdl.convex import loops
 
 # A sparse K has at most this share of its entries, and more columns than this.
 SPARSE, LARGE = 0.05, 500
@@ -67,21 +70,16 @@ class Envelope:
         size = len(upper)
         if size <= max(LARGE, rows) or np.mean(np.abs(upper[:16]) > least) > SPARSE:
             return None
-        from scipy.sparse import csr_array
-        from scipy.sparse.csgraph import reverse_cuthill_mckee
-
-        from tdl.convex import loops
-
         ends, columns = np.empty(size + 1, np.int32), np.empty(int(SPARSE * size**2 / 2), np.int32)
         diagonal = upper.diagonal().astype(float)
         if not loops.thin(upper, least, ends, columns, diagonal):
             return None
         first, second = np.repeat(np.arange(size), np.diff(ends)), columns[: ends[-1]]
         values = upper[first, second]
-        order = reverse_cuthill_mckee(csr_array((values, second, ends), upper.shape))
+        order = csgraph.reverse_cuthill_mckee(csr_array((values, second, ends), upper.shape))
         places = np.argsort(order)
-        first, second = places[first], places[second]
-        row, offset = np.maximum(first, second), np.abs(first - second)
+        row = np.maximum(places[first], places[second])
+        offset = np.abs(places[first] - places[second])
         widths = np.zeros(size, int)
         np.maximum.at(widths, row, offset)
         sparse = SLOWNESS * (widths @ widths + 2 * widths.sum() * rows + size * rows**2)
@@ -94,8 +92,6 @@ class Envelope:
 
     def solve(self, lines: Floats) -> Floats:
         """Shape (k, lines): the factor's inverse times each of the (lines, k), put in `order`."""
-        from tdl.convex import loops
-
         right = np.ascontiguousarray(lines.T[self.order], float)
         loops.envelope_solve(self.starts, self.entries, right)
         return right
@@ -120,8 +116,6 @@ class Sparse:
     @staticmethod
     def of(envelope: Envelope, rows: Iterable[Floats]) -> "Sparse | None":
         """From K, which is overwritten, and blocks of A. None if rounding won."""
-        from tdl.convex import loops
-
         starts, entries = envelope.starts, envelope.entries
         diagonal = entries[starts[1:] - 1]
         if not loops.envelope_cholesky(starts, entries):
@@ -142,8 +136,6 @@ class Sparse:
 
     def solve_transposed(self, right: Floats) -> Floats:
         """The inverse of F' times a vector."""
-        from tdl.convex import loops
-
         solved = right - self._correction(right[None], self.shifted, self.inner)[0]
         loops.envelope_solve_transposed(self.envelope.starts, self.envelope.entries, solved)
         ordered = np.empty(len(solved))
@@ -165,7 +157,5 @@ def _cholesky(upper: Floats) -> Dense | None:
 
 def _routine(name: str, matrix: Floats) -> Any:
     """The BLAS or LAPACK routine for the precision of `matrix`."""
-    from scipy.linalg import blas, lapack
-
     name = ("s" if matrix.dtype == np.float32 else "d") + name
     return getattr(blas, name, None) or getattr(lapack, name)

@@ -47,7 +47,7 @@ class CachedQuadratic:
 
     def _filled(self, block: Floats, rows: Ints, columns: Ints, upper: bool) -> Floats:
         slots = self._slots[rows]
-        if upper or worth_compiling(block.size):
+        if worth_compiling(block.size):
             from tdl.convex import loops
 
             loops.gather(self._cache, slots, columns, upper, block)

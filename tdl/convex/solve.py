@@ -6,7 +6,6 @@ from typing import Literal
 import numpy as np
 
 from tdl.arrays import Floats
-from tdl.convex.active_set_newton import active_set_newton
 from tdl.convex.backend import Backend, require, terms_of
 from tdl.convex.column_generation import generate_columns
 from tdl.convex.feasibility import BandConflictError, least_widening
@@ -96,6 +95,9 @@ def _optimise(problem: Problem, master: Master, backend: Backend) -> Solution:
     weights, columns = first_point(master.terms, problem.warm)
     multipliers = None
     if _worth_presolving(master):
+        # It loads numba and SciPy, which a small problem does without.
+        from tdl.convex.active_set_newton import active_set_newton
+
         with step("presolving by active-set Newton"):
             found = active_set_newton(master, weights, columns)
         if found.optimal and getattr(backend, "accepts_presolved", False):

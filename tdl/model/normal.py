@@ -1,16 +1,15 @@
 """Masses and densities of many Gaussians at many places, as (places, Gaussians) matrices."""
 
 import math
-import sys
 from typing import Any
 
 import numpy as np
 
+from tdl import jit
 from tdl.arrays import Floats
 from tdl.optional import available
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
-_LOOPS = "tdl.model.loops"
 # No standardised distance is taken as more than this, so that its square is finite.
 _FARTHEST = 1e150
 
@@ -27,13 +26,11 @@ TAIL_TABLE = np.column_stack(
 
 
 def worth_compiling(entries: float) -> bool:
-    """Whether a job of this many matrix entries repays the half second that numba takes to load.
+    """Whether a job of this many matrix entries repays the time that numba takes to load.
 
-    If it does, the compiled loops are loaded, and from then on much smaller jobs use them too.
+    If it does, the compiled loops are loaded. Once any are, much smaller jobs use them too.
     """
-    if entries > 2e6:
-        available(_LOOPS)
-    return entries > 2e4 and _LOOPS in sys.modules
+    return entries > (2e4 if jit.loaded() else 2e6) and available("tdl.model.loops")
 
 
 def taylor_step(z: Any) -> tuple[Any, Any]:

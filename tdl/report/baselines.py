@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from importlib.util import find_spec
 
 import numpy as np
-from scipy.special import ndtri
 
 from tdl.arrays import Floats
 from tdl.fitting.drawing import Counted
+from tdl.model import normal
 from tdl.model.categorical import Categorical
 from tdl.model.components import Components, Factor
 from tdl.model.mixture import Mixture
@@ -88,7 +88,7 @@ def _histogram(table: Table, position: int, bins: int) -> Factor:
     if not gaps.all():
         edges = np.quantile(cells[~gaps], levels, weights=shares[~gaps], method="inverted_cdf")
     bounded = Column(column.name, low=edges[0], high=edges[-1], gaps=column.gaps)
-    return Numeric(bounded, Warp(ndtri(levels), edges), np.zeros(1), np.ones(1), missing)
+    return Numeric(bounded, Warp(normal.quantile(levels), edges), np.zeros(1), np.ones(1), missing)
 
 
 def gaussian_baselines(table: Table, size: int, rng: np.random.Generator) -> list[Baseline]:
