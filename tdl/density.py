@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from tdl.updating.comparing import Drift
     from tdl.updating.parts import Model
 
-_SAMPLE_CELLS = 2_000_000
+_SAMPLE_CELLS = 2**20
 _UNMEASURED = "the model's errors were not measured: it has no rows, or is from an older release"
 
 
@@ -185,8 +185,10 @@ class Density:
         from tdl.io.writing import decode
 
         batches = (self.given(given) if given else self).sample_encoded(count, seed)
-        lines = [np.empty((len(self.columns), 0)), *(batch.T for batch in batches)]
-        return decode(np.concatenate(lines, axis=1).T, self.columns)
+        values, filled = np.empty((count, len(self.columns)), order="F"), 0
+        for batch in batches:
+            values[filled : (filled := filled + len(batch))] = batch
+        return decode(values, self.columns)
 
     def sample_encoded(self, count: int, seed: int | None = None) -> Iterator[Floats]:
         """The same rows, encoded, in batches of bounded size."""
@@ -195,8 +197,8 @@ class Density:
         within = Conditioned(self.view.mixture, self.view.condition)
         rng = np.random.default_rng(seed)
         normal.worth_compiling(count * len(self.view.mixture.columns) / 4)
-        for part in blocks(count, _SAMPLE_CELLS // len(self.view.mixture.columns)):
-            yield self.view.tidied(within.sample(part.stop - part.start, rng))
+        parts = blocks(count, _SAMPLE_CELLS // len(self.view.mixture.columns))
+        return (self.view.tidied(within.sample(part.stop - part.start, rng)) for part in parts)
 
     def fill(
         self, rows: Any, columns: str | Iterable[str] | None = None, interval: bool = False

@@ -15,6 +15,7 @@ from tdl.model.components import Components, Uniforms
 from tdl.model.mixture import Mixture
 from tdl.model.pieces import Pieces
 from tdl.model.rules import Lookup, Order, Sum
+from tdl.model.searching import ranks
 from tdl.schema.columns import Column
 from tdl.threads import blocks, in_parallel
 
@@ -192,9 +193,11 @@ class Conditioned:
         return pieces, running / running[-1], float(running[-1])
 
     def rows(self, picks: Floats, uniforms: Uniforms, needed: Sequence[int]) -> Floats:
-        """The rows that pass the filter. Rising `picks` choose a box and a component for each."""
+        """The rows that pass the filter. The `picks` choose a box and a component for each."""
         components, (pieces, running, _) = self.mixture.components, self._latent
-        piece, named = np.divmod(np.searchsorted(running, picks, "right"), len(components))
+        pairs = ranks(running, picks).astype(np.intp)
+        piece = pairs // len(components)
+        named = pairs - piece * len(components)
         totals = [p for p in self.boxes.clauses if components.coarser([p])]
         rows = components.rows(named, uniforms, [*needed, *totals], pieces.clauses, piece)
         box = pieces.owner[piece]
@@ -239,19 +242,20 @@ class Conditioned:
         """Independent rows, in random order."""
         every = range(len(self.mixture.columns))
 
-        def draw(job: tuple[slice, np.random.Generator]) -> Floats:
-            size, own = job[0].stop - job[0].start, job[1]
-            rows = self.rows(np.sort(own.random(size)), lambda _: own.random(size), every)
+        def draw(job: tuple[slice, int]) -> Floats:
+            size, own = job[0].stop - job[0].start, np.random.Generator(np.random.SFC64(job[1]))
+            rows = self.rows(own.random(size), lambda _: own.random(size), every)
             for pin in pins(self._event).values():
                 rows = _pinned(self.mixture.components, rows, pin)
-            return rows.T.take(own.permutation(len(rows)), axis=1)
+            return rows.T
 
         batches: list[Floats] = [np.empty((len(every), 0))]
         found = tried = 0
         while found < count:
             size = min((count - found) * (tried + 1) // (found + 1), 2**22 // len(every) + 1)
             parts = blocks(size, _SAMPLE_ROWS)
-            batches += in_parallel(draw, zip(parts, rng.spawn(len(parts)), strict=True))
+            seeds = rng.integers(2**63, size=len(parts)).tolist()
+            batches += in_parallel(draw, zip(parts, seeds, strict=True))
             found, tried = sum(batch.shape[1] for batch in batches), tried + size
             if tried > qmc.POINTS and found * qmc.POINTS < LEAST_POINTS * tried:
                 raise empty_condition(self.mass * found / tried)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tdl.arrays import Floats
+from tdl.arrays import Bools, Floats, Ints
 from tdl.io.arrow import from_numpy, from_texts
 from tdl.io.batches import batch_rows
 from tdl.schema.columns import Column, spell
@@ -18,7 +18,10 @@ from tdl.threads import blocks, cores, in_parallel
 
 
 def decode(values: Floats, columns: Sequence[Column]) -> Any:
-    """A pandas frame of encoded rows, with integers, dates and labels as such."""
+    """A pandas frame of encoded rows, with integers, dates and labels as such.
+
+    It may share memory with `values`.
+    """
     import pandas as pd
 
     frame = {}
@@ -34,9 +37,11 @@ def decode(values: Floats, columns: Sequence[Column]) -> Any:
                 pd.array([None if x != x else column.value(x) for x in cells.tolist()])
             )
         elif column.numeric:
-            series = pd.Series(cells, copy=True)
-            if _is_whole(cells, column):
-                series = series.astype("Int64" if series.hasnans else "int64")
+            if (whole := _as_integers(cells, column)) is None:
+                series = pd.Series(np.ascontiguousarray(cells), copy=False)
+            else:
+                integers = pd.arrays.IntegerArray(*whole) if whole[1].any() else whole[0]
+                series = pd.Series(integers, copy=False)
         elif column.ordered:
             codes = np.where(cells >= 0, cells, -1).astype(np.intp)
             series = pd.Series(pd.Categorical.from_codes(codes, column.levels, ordered=True))
@@ -90,8 +95,8 @@ def _fields(cells: Floats, column: Column) -> pa.Array:
         texts = pc.strftime(_moments(cells, column), f"{form}%Ez" if column.zone else form)
     elif column.offset:
         texts = from_texts(map(column.format, np.nan_to_num(cells).tolist()))
-    elif _is_whole(cells, column):
-        texts = from_numpy(np.where(gaps, 0, cells).astype(np.int64))
+    elif whole := _as_integers(cells, column):
+        texts = from_numpy(whole[0])
     else:
         texts = from_numpy(cells + 0.0)
     texts = texts.cast(pa.large_string())
@@ -114,6 +119,12 @@ def _moments(days: Floats, column: Column) -> pa.Array:
     return present.cast(pa.timestamp(unit, column.zone or None))
 
 
-def _is_whole(cells: Floats, column: Column) -> bool:
-    whole = column.kind == "integer" or column.decimals == 0
-    return whole and not ((np.abs(cells) >= 2.0**63) | (cells > np.floor(cells))).any()
+def _as_integers(cells: Floats, column: Column) -> tuple[Ints, Bools] | None:
+    """The cells of a column of whole numbers, and its gaps, unless some do not fit in 64 bits."""
+    if column.kind != "integer" and column.decimals != 0:
+        return None
+    with np.errstate(invalid="ignore"):
+        integers = cells.astype(np.int64)
+    gaps = integers != cells
+    fits = integers.max(initial=0) < 2**63 - 1 and np.isnan(cells[gaps]).all()
+    return (integers, gaps) if fits else None

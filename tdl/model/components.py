@@ -242,12 +242,14 @@ class Components:
 
     def rounded(self, values: Floats) -> Floats:
         """(rows, columns) values to their columns' decimals, still keeping the rules."""
-        rounded = values.copy(order="K")
-        for position, column in enumerate(self.columns):
-            if not isinstance(self.rule(position), Lookup):
-                rounded[:, position] = column.rounded(values[:, position])
+        rounded = values
+        for position, (column, cells) in enumerate(zip(self.columns, values.T, strict=True)):
+            free = not isinstance(self.rule(position), Lookup)
+            if free and (own := column.rounded(cells)) is not cells:
+                rounded = values.copy(order="K") if rounded is values else rounded
+                rounded[:, position] = own
         for rule in self.rules:
-            if not isinstance(rule, Lookup):
+            if rounded is not values and not isinstance(rule, Lookup):
                 changed = np.flatnonzero((rounded != values)[:, rule.positions].any(axis=1))
                 rule.apply(own := rounded[changed])
                 rounded[changed] = own

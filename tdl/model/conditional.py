@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tdl.arrays import Floats, Ints
+from tdl.model.searching import ranks
 from tdl.optional import available
 
 # A mass is in proportion to its code cubed, which is between the square root that suits large
@@ -148,11 +149,9 @@ class Conditional:
         """One outcome from each named state, by inverting its distribution function."""
         uniforms, fallback = np.minimum(uniforms, 1 - 1e-12), self.fallback[states]
         outcomes, falls = np.empty(len(states), np.intp), uniforms < fallback
-        outcomes[falls] = np.searchsorted(
-            np.cumsum(self.background)[:-1], uniforms[falls] / fallback[falls], "right"
-        )
+        outcomes[falls] = ranks(np.cumsum(self.background)[:-1], uniforms[falls] / fallback[falls])
         running, own = np.r_[0, np.cumsum(self.mass)], states[~falls]
         targets = running[self.starts[own]] + (uniforms - fallback)[~falls]
-        entry = np.searchsorted(running[1:], targets, "right")
+        entry = ranks(running[1:], targets)
         outcomes[~falls] = self.outcome[np.minimum(entry, self.starts[own + 1] - 1)]
         return outcomes

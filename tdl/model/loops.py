@@ -13,6 +13,7 @@ from tdl.model import normal
 RUN = 256
 _PEAK = 1 / math.sqrt(2 * math.pi)
 _taylor_step = inlined(normal.taylor_step)
+_cubic_place = inlined(normal.cubic_place)
 
 
 @inlined
@@ -97,24 +98,70 @@ def density(points: Floats, centres: Floats, sharpness: Floats, out: Floats) -> 
 
 
 @compiled_exactly
-def along(knots: Floats, heights: Floats, slopes: Floats, points: Floats, out: Floats) -> None:
-    """A broken line's height at each point in out[0], and its slope there in out[1]."""
-    piece = np.empty(RUN, np.uint32)
-    for start in range(0, len(points), RUN):
-        run = points[start : start + RUN]
+def scores(
+    shares: Floats, named: Ints, centres: Floats, widths: Floats, cubics: Floats, out: Floats
+) -> None:
+    """`normal.scores` into `out`."""
+    lines, places = np.empty(RUN, np.uint32), np.empty(RUN)
+    for start in range(0, len(out), RUN):
+        run, own, found = shares[start : start + RUN], named[start:], out[start:]
         for i in range(len(run)):
-            piece[i] = 0
+            tail = min(run[i], 1 - run[i])
+            tail = tail if tail > normal.LEAST_SHARE else normal.LEAST_SHARE
+            lines[i], places[i] = _cubic_place(np.float64(tail).view(np.int64))
+        for i in range(len(run)):
+            c, x, k = lines[i], places[i], np.uint64(own[i])
+            z = cubics[c, 0] + x * (cubics[c, 1] + x * (cubics[c, 2] + x * cubics[c, 3]))
+            found[i] = centres[k] + widths[k] * math.copysign(z, run[i] - 0.5)
+
+
+@inlined
+def _cell(point: float, low: float, scale: float, last: float) -> Any:
+    cell = (point - low) * scale
+    cell = cell if cell > 0 else 0.0
+    return np.uint32(np.int32(cell if cell < last else last))
+
+
+@compiled_exactly
+def ranks(edges: Floats, points: Floats, out: Ints) -> None:
+    """How many of the rising `edges` are at or under each point.
+
+    An even grid over the edges leaves each point only a `window` of them to bisect.
+    """
+    cells = min(len(points) // 8, 32 * len(edges), 2**14) + 1
+    low, last, guide = edges[0], cells - 1.0, np.zeros(cells + 1, np.uint32)
+    scale = cells / max(edges[-1] - low, 1e-290)
+    for edge in edges:
+        guide[_cell(edge, low, scale, last) + 1] += 1
+    window = under = 0
+    for cell in range(cells + 1):
+        window, under = max(window, int(guide[cell])), under + int(guide[cell])
+        guide[cell] = under
+    for cell in range(cells):
+        guide[cell] = min(guide[cell], len(edges) - window)
+    for start in range(0, len(points), RUN):
+        run, rank = points[start : start + RUN], out[start:]
+        for i in range(len(run)):
+            rank[i] = _cell(run[i], low, scale, last)
+        for i in range(len(run)):
+            rank[i] = guide[rank[i]]
         # The bisections of a whole run advance together, so that none waits on a branch.
-        left = len(slopes)
+        left = window + 1
         while left > 1:
             half = np.uint32(left >> 1)
+            ahead = edges[half - 1 :]
             for i in range(len(run)):
-                piece[i] += half * np.uint32(knots[np.uint32(piece[i] + half)] <= run[i])
-            left -= left >> 1
-        height, slope = out[0, start:], out[1, start:]
-        for i in range(len(run)):
-            slope[i] = slopes[piece[i]]
-            height[i] = heights[piece[i]] + (run[i] - knots[piece[i]]) * slopes[piece[i]]
+                rank[i] += half * np.uint32(ahead[rank[i]] <= run[i])
+            left -= int(half)
+
+
+@compiled_exactly
+def along(
+    knots: Floats, heights: Floats, slopes: Floats, pieces: Ints, points: Floats, out: Floats
+) -> None:
+    """A broken line's height at each point, which is on the given one of its `pieces`."""
+    for i in range(len(points)):
+        out[i] = heights[pieces[i]] + (points[i] - knots[pieces[i]]) * slopes[pieces[i]]
 
 
 class Gaussians(NamedTuple):

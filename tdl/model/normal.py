@@ -1,12 +1,13 @@
 """Masses and densities of many Gaussians at many places, as (places, Gaussians) matrices."""
 
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from tdl import jit
-from tdl.arrays import Floats
+from tdl.arrays import Floats, Ints
 from tdl.optional import available
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
@@ -23,6 +24,9 @@ TAIL_TABLE = np.column_stack(
         np.exp(-0.5 * _NODES**2 - LOG_ROOT_TWO_PI),
     ]
 ).ravel()
+# `scores` has a cubic for each run of shares that differ only in this many of their bits.
+LEAST_SHARE, _LOW_BITS = 2.0**-53, 45
+_FIRST_CUBIC = int(np.float64(LEAST_SHARE).view(np.int64)) >> _LOW_BITS
 
 
 def worth_compiling(entries: float) -> bool:
@@ -71,6 +75,10 @@ def quantile(shares: Floats) -> Floats:
         from scipy.special import ndtri
 
         return np.asarray(ndtri(shares))
+    return _newton_quantile(shares)
+
+
+def _newton_quantile(shares: Floats) -> Floats:
     # A rough start in the nearer tail, and then Newton's steps on the log of that tail.
     logs = np.log(np.minimum(shares, 1 - shares))
     z = np.interp(-logs, -np.log(TAIL_TABLE[:-400:2]), _NODES[:-200])
@@ -78,6 +86,37 @@ def quantile(shares: Floats) -> Floats:
         tails = _tail(z)
         z += (np.log(tails) - logs) * tails * np.exp(0.5 * z * z + LOG_ROOT_TWO_PI)
     return np.asarray(np.where(shares < 0.5, -z, z))
+
+
+def scores(shares: Floats, named: Ints, centres: Floats, widths: Floats) -> Floats:
+    """The quantile of each of the `named` Gaussians at its share, to 1e-10 of a width."""
+    if worth_compiling(4 * min(len(shares), 1e5)):
+        from tdl.model import loops
+
+        out = np.empty(len(shares))
+        loops.scores(shares, named, centres, widths, _cubics(), out)
+        return out
+    bits = np.maximum(np.minimum(shares, 1 - shares), LEAST_SHARE).view(np.int64)
+    cubic, x = cubic_place(bits)
+    a, b, c, d = _cubics()[cubic].T
+    z = np.copysign(a + x * (b + x * (c + x * d)), shares - 0.5)
+    return np.asarray(centres[named] + widths[named] * z)
+
+
+def cubic_place(bits: Any) -> tuple[Any, Any]:
+    """From the bits of a share: its line of `_cubics`, and its place from 0 to 1 along that."""
+    return (bits >> _LOW_BITS) - _FIRST_CUBIC, (bits & (2**_LOW_BITS - 1)) * 0.5**_LOW_BITS
+
+
+@cache
+def _cubics() -> Floats:
+    """Hermite's cubics through the quantiles of the shares up to a half whose low bits are 0."""
+    last = np.float64(0.5).view(np.int64) >> _LOW_BITS
+    shares = (np.arange(_FIRST_CUBIC, last + 2) << _LOW_BITS).view(float)
+    z = _newton_quantile(shares)
+    slopes, rise = np.exp(0.5 * z * z + LOG_ROOT_TWO_PI), np.diff(z)
+    start, end = slopes[:-1] * np.diff(shares), slopes[1:] * np.diff(shares)
+    return np.column_stack([z[:-1], start, 3 * rise - 2 * start - end, start + end - 2 * rise])
 
 
 def mass(low: Floats, high: Floats, centres: Floats, widths: Floats) -> Floats:

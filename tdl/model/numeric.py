@@ -86,7 +86,8 @@ class Numeric:
         column, values = self.column, self.warp.to_values(scores)
         if column.step:
             values = column.grid(np.rint(values))
-        return np.asarray(np.clip(values, column.low, column.high))
+        bounded = column.low > -np.inf or column.high < np.inf
+        return np.asarray(np.clip(values, column.low, column.high) if bounded else values)
 
     def probabilities(self, clauses: Clauses) -> Floats:
         """Shape (clauses, components)."""
@@ -131,8 +132,7 @@ class Numeric:
         if self.missing is not None:
             gap = self.missing[components]
             shares = (uniforms - gap) / np.where(gap < 1, 1 - gap, 1)
-        z = normal.quantile(np.maximum(shares, 1e-16))
-        values = self.values(self.centres[components] + self.widths[components] * z)
+        values = self.values(normal.scores(shares, components, self.centres, self.widths))
         return values if self.missing is None else np.where(shares < 0, np.nan, values)
 
     def cells_within(

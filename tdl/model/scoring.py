@@ -3,9 +3,10 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tdl.arrays import Bools, Floats, Ints
 from tdl.model import normal
@@ -14,7 +15,7 @@ from tdl.model.components import Factor
 from tdl.model.mixture import Mixture
 from tdl.model.numeric import Numeric
 from tdl.model.rules import Lookup
-from tdl.model.warp import along
+from tdl.model.searching import along
 from tdl.threads import blocks, cores, in_parallel
 
 _TABLE_ENTRIES = 16_000_000
@@ -71,11 +72,11 @@ def log_density_by_logs(
 
 def _by_preimages(mixture: Mixture, values: Floats) -> Floats:
     """The sum of the densities of each row's latent rows; not finite where that cannot be had."""
-    components, owner, latent = mixture.components, np.arange(len(values)), values
+    components = mixture.components
     if not components.rules:
         logs, lost = _by_products(mixture, values)
         return np.where(lost, np.nan, logs)
-    totals = np.zeros(len(values))
+    owner, latent, totals = np.arange(len(values)), values, np.zeros(len(values))
     for rule in components.rules:
         own, latent = rule.preimages(latent)
         owner = owner[own]
@@ -107,7 +108,7 @@ def _by_products(mixture: Mixture, values: Floats) -> tuple[Floats, Bools]:
         first, second = (_by_products(mixture, half) for half in np.array_split(values, 2))
         return np.r_[first[0], second[0]], np.r_[first[1], second[1]]
     tables = [_table(own.tabled, own.states, size) for own in terms]
-    logs, lost, order = np.zeros(size), np.zeros(size, bool), np.arange(size)
+    logs, lost, order = np.zeros(size), np.zeros(size, bool), None
     tabled = [listed for own in terms for listed in own.tabled]
     if sum(table.size for table, _ in tables) > _CACHED_ENTRIES and tabled:
         # Rows that share lines of a table are taken together, while those are in the cache.
@@ -116,14 +117,14 @@ def _by_products(mixture: Mixture, values: Floats) -> tuple[Floats, Bools]:
     least, none = 1e-100 if nodes[1:] else 1e-200, np.empty((0, 0))
 
     def add(part: slice) -> None:
-        rows, messages = order[part], dict[int, Floats]()
+        rows, messages = part if order is None else order[part], dict[int, Floats]()
         for number in reversed(range(len(nodes))):
             each = messages.pop(number, None)
             if each is None:
-                each = np.ones((len(rows), terms[number].states)) if number else none
+                each = np.ones((part.stop - part.start, terms[number].states)) if number else none
             sums = terms[number].sums(rows, *tables[number], each)
             logs[rows] += terms[number].logs[rows] + np.log(np.maximum(sums, least))
-            lost[rows[faint := sums < least]] = True
+            lost[rows] |= (faint := sums < least)
             if number:
                 node = nodes[number]
                 message = np.ascontiguousarray(node.table.expect(each))
@@ -131,7 +132,7 @@ def _by_products(mixture: Mixture, values: Floats) -> tuple[Floats, Bools]:
                 message[faint] = 1
                 messages[node.parent] = message * messages.get(node.parent, 1)
 
-    most = max(_MESSAGE_ENTRIES // max(components.states), 16) if nodes[1:] else 4096
+    most = max(_MESSAGE_ENTRIES // max(components.states), 16) if nodes[1:] else 2**14
     in_parallel(add, blocks(size, max(min(most, -(-size // (2 * cores()))), 1)))
     return logs, lost
 
@@ -148,21 +149,22 @@ class _NodeTerms:
 
         self.states = count = len(weights)
         heights, slopes = np.log(weights), np.ones(len(values))
-        reals, self._scores, self.tabled = [], [], list[_Cells]()
+        reals, self.tabled = list[Numeric](), list[_Cells]()
+        self._scores = np.empty((len(factors), len(values)))
         for position, factor in factors.items():
             cells = np.ascontiguousarray(values[:, position])
             if not isinstance(factor, Numeric) or factor.column.step:
                 self.tabled.append(_cells(factor, cells))
                 continue
-            own, slope, listed = _scored(factor, cells)
+            self._scores[len(reals)], slope, listed = _scored(factor, cells)
             # A component is the same if its centre is folded, and then no image is nearer to it.
             reals.append(replace(factor, centres=factor.warp.folded(factor.centres)))
-            self._scores.append(own)
             slopes *= slope
             if listed is None:
                 heights += np.log(_peaks(factor))
             else:
                 self.tabled.append(listed)
+        self._scores = self._scores[: len(reals)]
         self.entries = sum(len(listed.distinct) for listed in self.tabled) * count
         self.logs = heights.max() + np.log(np.where(slopes < 1e-290, np.nan, slopes))
         images = [[image for image in factor.images if image != (1, 0)] for factor in reals]
@@ -175,17 +177,21 @@ class _NodeTerms:
             images=np.array([image for own in images for image in own], float).reshape(-1, 2),
         )
 
-    def sums(self, rows: Ints, table: Floats, lines: Ints, each: Floats) -> Floats:
+    def sums(self, rows: Ints | slice, table: Floats, lines: Ints, each: Floats) -> Floats:
         """The sum over the states, at these rows. `each` is as in `loops.tabled_sums`."""
         from tdl.model import loops
 
-        total = np.zeros(len(rows))
-        points = np.array([own[rows] for own in self._scores]).reshape(-1, len(rows))
+        points = _at(self._scores, rows)
+        total = np.zeros(points.shape[1])
         if self.tabled or len(each):
-            loops.tabled_sums(self._gaussians, points, lines.take(rows, axis=1), table, each, total)
+            loops.tabled_sums(self._gaussians, points, _at(lines, rows), table, each, total)
         else:
             loops.gaussian_sums(self._gaussians, points, total)
         return total
+
+
+def _at(lines: NDArray[Any], rows: Ints | slice) -> NDArray[Any]:
+    return lines[:, rows].copy() if isinstance(rows, slice) else lines.take(rows, axis=1)
 
 
 def _peaks(factor: Numeric) -> Floats:
@@ -196,7 +202,8 @@ def _peaks(factor: Numeric) -> Floats:
 def _scored(factor: Numeric, cells: Floats) -> tuple[Floats, Floats, _Cells | None]:
     """Each cell's score and slope, and any that are atoms, missing or out of bounds."""
     column, (z, x) = factor.column, factor.warp.corners
-    scores, slopes = along(x, z, cells)
+    scores, slopes, pieces = along(x, z, cells)
+    slopes = slopes.take(pieces)
     odd = ~((cells > column.low) & (cells < column.high))
     if len(factor.warp.atoms):
         odd |= np.isin(cells, factor.warp.atoms)

@@ -12,7 +12,7 @@ from typing import Literal
 import numpy as np
 
 from tdl.arrays import Floats
-from tdl.model import normal
+from tdl.model.searching import along
 
 PIECES = 16
 
@@ -100,7 +100,8 @@ class Warp:
     def slopes(self, values: Floats) -> Floats:
         """Score per unit of value, at values that are not atoms."""
         z, x = self.corners
-        return along(x, z, values)[1]
+        _, slopes, pieces = along(x, z, values)
+        return slopes[pieces]
 
     @cached_property
     def atoms(self) -> Floats:
@@ -124,21 +125,6 @@ class Warp:
     def _piece(self, values: Floats, side: Literal["left", "right"]) -> np.ndarray:
         x = self.corners[1]
         return np.asarray(np.searchsorted(x[1:-1], values, side))
-
-
-def along(knots: Floats, heights: Floats, points: Floats) -> tuple[Floats, Floats]:
-    """The height and slope at each point of a broken line. An upright piece has slope 0."""
-    run = np.diff(knots)
-    slopes = np.diff(heights) / np.where(run > 0, run, np.inf)
-    if normal.worth_compiling(min(4 * points.size, 1e6)):
-        from tdl.model import loops
-
-        out = np.empty((2, *points.shape))
-        flat = np.require(points, float, ["C", "W"]).ravel()
-        loops.along(knots, heights, slopes, flat, out.reshape(2, -1))
-        return out[0], out[1]
-    piece = np.searchsorted(knots[1:-1], points, "right")
-    return heights[piece] + (points - knots[piece]) * slopes[piece], slopes[piece]
 
 
 def unfold(low: Floats, high: Floats, sign: float, shift: float) -> tuple[Floats, Floats]:

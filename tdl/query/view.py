@@ -146,7 +146,8 @@ class View:
         if self.condition != formulas.ALWAYS:
             lost = formulas.holds(self.condition, rows) & ~formulas.holds(self.condition, rounded)
             rounded[lost] = rows[lost]
-        return rounded.T[list(self.shown)].T
+        every = self.shown == tuple(range(rows.shape[1]))
+        return rounded if every else rounded.T[list(self.shown)].T
 
     def mass(self) -> float:
         """The condition's probability, which must not be almost nothing."""

@@ -108,7 +108,7 @@ class Column:
             first, shift = self._month
             return dates.from_months(first + steps * self.months) + shift
         values = self.origin + steps * self.step
-        return values if self._places is None else np.round(values, self._places)
+        return np.round(values, self._places) if self._places else values
 
     def snap(self, values: Floats) -> Floats:
         """The values, with those that are within tolerance of the grid moved onto it."""

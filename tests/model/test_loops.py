@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import ndtr, ndtri
 
 from strategies import compiled, density, draw_rows, events, mixture, mixtures
 from tdl.events.binding import Binder
@@ -11,8 +12,9 @@ from tdl.events.events import Events
 from tdl.events.halfspaces import Halfspaces
 from tdl.events.sums import Sums
 from tdl.language.parser import parse_event
-from tdl.model import scoring
+from tdl.model import normal, scoring
 from tdl.model.clauses import Ranges
+from tdl.model.searching import ranks
 
 
 def both(job):
@@ -20,6 +22,28 @@ def both(job):
         plain = job()
     with compiled(True):
         return plain, job()
+
+
+def test_gaussian_quantiles_and_their_inverse():
+    rng = np.random.default_rng(0)
+    tails = 2.0 ** -rng.uniform(1, 53, 3000)
+    shares, named = np.r_[tails, 1 - tails, 0.5], rng.integers(2, size=6001)
+    centres, widths = np.array([0.0, 3.0]), np.array([1.0, 0.5])
+    plain, fast = both(lambda: normal.scores(shares, named, centres, widths))
+    np.testing.assert_array_equal(plain, fast)
+    np.testing.assert_allclose(fast, centres[named] + widths[named] * ndtri(shares), 0, 1e-10)
+    plain, fast = both(lambda: normal.cdf(ndtri(shares)))
+    np.testing.assert_array_equal(plain, fast)
+    np.testing.assert_allclose(fast, ndtr(ndtri(shares)), 1e-9)
+
+
+@given(st.lists(st.floats(allow_nan=False) | st.integers(0, 3), max_size=40), st.booleans())
+def test_ranks_among_edges_of_any_spacing(edges, many):
+    edges = np.sort(np.array(edges, float))
+    near = np.r_[edges, np.nextafter(edges / 2, 0), -np.inf, np.inf]
+    points = np.r_[near, np.linspace(-1, 4, 900 * many)]
+    for found in both(lambda: ranks(edges, points)):
+        np.testing.assert_array_equal(found, (edges <= points[:, None]).sum(axis=1))
 
 
 @settings(max_examples=120)
