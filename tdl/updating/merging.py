@@ -134,14 +134,20 @@ def _drawn(models: Sequence[Model]) -> list[Part]:
 
 
 def _table(parts: Sequence[Part]) -> Table:
-    """Its weights add up to the observations, so that it is smoothed as the true rows would be."""
-    shares = np.array([part.population for part in parts])
+    """Its weights add up to the observations, so that it is smoothed as the true rows would be.
+
+    New rows are repeated until they are as light as drawn ones. Otherwise the samples that place
+    a fit's functions and checks would hardly see them.
+    """
+    shares, sizes = np.array([(part.population, len(part.values)) for part in parts], float).T
     shares /= shares.sum()
     total = 1 / float(shares**2 @ [1 / part.observations for part in parts])
-    weights = np.concatenate([total * own * x.shares for own, x in zip(shares, parts, strict=True)])
-    order = np.random.default_rng(0).permutation(len(weights))
-    values = np.concatenate([part.values for part in parts])[order]
-    return Table(parts[0].columns, values, weights[order], len(values), total, frequencies=True)
+    light = max((shares / sizes).min(), 1 / reading.most_rows(len(parts[0].columns)))
+    weights = np.concatenate([own * x.shares for own, x in zip(shares, parts, strict=True)])
+    copies = np.maximum(np.rint(weights / light), 1).astype(int)
+    order = np.random.default_rng(0).permutation(np.arange(len(weights)).repeat(copies))
+    values, weights = np.concatenate([x.values for x in parts])[order], (weights / copies)[order]
+    return Table(parts[0].columns, values, total * weights, len(values), total, frequencies=True)
 
 
 def _fitted(
