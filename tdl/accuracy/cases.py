@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -39,7 +40,7 @@ class Cases:
         """The rows behind each answer: those of the event or of its complement, the fewer."""
         return np.asarray(observations * self.base * np.minimum(self.share, 1 - self.share))
 
-    @property
+    @cached_property
     def named(self) -> Ints:
         """How many columns each case names."""
         return np.asarray((self.reach < 1).sum(axis=1))
@@ -117,7 +118,8 @@ def clause_masses(
         owner, latent = components.pieces(part.stop - part.start, own)
         if len(latent) == 1 and len(next(iter(latent.values())).box) == len(owner):
             ((held, asked),) = latent.items()
-            each = components.factors[held].probabilities(asked) @ shares[components.homes[held]]
+            each = components.terms(latent)[held].values @ shares[components.homes[held]]
+            each = np.broadcast_to(each, len(asked.box))
             masses[part] = np.bincount(owner, each, part.stop - part.start)
         else:
             terms = components.terms(latent)

@@ -125,9 +125,9 @@ class Accuracy:
         """The half-width of each share's interval, as an `angle`."""
         cases = self._completed(cases)
         logs, kinds = np.full(len(cases.share), -np.inf), kinds_of(cases)
-        for kind in np.unique(kinds).tolist():
-            own = np.flatnonzero((kinds == kind) & (cases.named > 0))
-            logs[own] = self.log_scales(kind, cases.take(own))
+        for kind in set(kinds.tolist()):
+            own = (kinds == kind) & (cases.named > 0)
+            logs[own] = self.log_scales(kind, cases if own.all() else cases.take(own.nonzero()[0]))
         if oblique:
             logs = np.maximum(logs, self.log_scales(OBLIQUE, cases))
         return np.asarray(np.exp(logs) / np.sqrt(self.observations * cases.base))

@@ -86,7 +86,7 @@ def range_ends(column: Column, operator: str, values: Floats) -> tuple[Floats, F
     if column.step:
         # Kept within a number of steps that cannot overflow.
         reach = 1e200 * column.step
-        values = np.clip(values, column.origin - reach, column.origin + reach)
+        values = np.minimum(np.maximum(values, column.origin - reach), column.origin + reach)
         nearest = np.rint((values - column.origin) / column.step)
         point = column.grid(nearest)
         slack = _ROUNDING * (np.abs(point) + abs(column.origin)) + 1e-11 * column.step

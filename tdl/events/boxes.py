@@ -226,4 +226,4 @@ class Boxes(Functions):
         for rule in components.rules:
             if isinstance(rule, Sum) and rule.positions[2] in self.clauses:
                 states *= _STAIRS * (1 + len(rule.columns[1].atoms))
-        return blocks(self.count, int(np.clip(400_000 // states, 2, 4000)))
+        return blocks(self.count, min(max(400_000 // states, 2), 4000))

@@ -48,7 +48,7 @@ class Categorical:
     def probabilities(self, clauses: Clauses) -> Floats:
         """Shape (clauses, components)."""
         assert isinstance(clauses, Choices)
-        return self._spread(clauses.masses(self.masses))
+        return self._spread(clauses.masses(self.masses, self.table))
 
     def expect(self, values: Floats) -> Floats:
         """Shape (functions, components), from each function's value at each row of `masses`."""

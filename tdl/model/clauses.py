@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from tdl.arrays import Bools, Floats, Ints
+from tdl.model.conditional import Conditional
 from tdl.model.level_sets import LevelSets
 from tdl.schema.columns import Column
 
@@ -46,9 +47,15 @@ class Ranges:
         """These clauses, for other boxes."""
         return Ranges(box, self.low[part], self.high[part], self.missing[part])
 
+    def key(self) -> object:
+        """What equal clauses have in common, whatever their boxes."""
+        return self.low.tobytes(), self.high.tobytes(), self.missing.tobytes()
+
     def distinct(self) -> tuple[Ints, Ints]:
         """The places of some clauses that stand for all, and each clause's place among those."""
         keys = np.array([self.missing, self.high, self.low])
+        if (keys == keys[:, :1]).all():
+            return np.zeros(1, int), np.zeros(len(self.box), int)
         order = np.lexsort(keys)
         keys, fresh = keys[:, order], np.ones(len(order), bool)
         fresh[1:] = (keys[:, 1:] != keys[:, :-1]).any(axis=0)
@@ -115,6 +122,11 @@ class Choices:
         share = None if self.share is None else self.share[part]
         return Choices(box, self.sets.take(part), self.missing[part], share)
 
+    def key(self) -> object:
+        """As for ranges."""
+        fields = self.sets.owner, self.sets.first, self.sets.stop, self.missing, self.share
+        return [own is None or own.tobytes() for own in fields]
+
     def distinct(self) -> tuple[Ints, Ints]:
         """As for ranges, but only clauses that are all alike are found to be."""
         every, fields = np.arange(len(self.box)), [self.missing, self.share]
@@ -160,14 +172,18 @@ class Choices:
         order = np.argsort(clause := np.r_[clause, gaps], kind="stable")
         return clause[order], np.r_[code, np.full(len(gaps), self.sets.levels)][order]
 
-    def masses(self, states: Floats) -> Floats:
-        """Shape (clauses, k), from the (levels, k) masses of the levels and then of any gap."""
+    def masses(self, states: Floats, table: Conditional | None = None) -> Floats:
+        """Shape (clauses, k), from the (levels, k) masses of the levels and then of any gap.
+
+        Their sparse `table`, if they have one, is quicker to multiply.
+        """
         sets, levels = self.sets, self.sets.levels
         single = np.array_equal(sets.owner, np.arange(sets.count)) and not self.missing.any()
         if single and self.share is None and (sets.stop == sets.first + 1).all():
             return states[sets.first]
         if min(levels, sets.count) <= _FEW:
-            return np.asarray(self.states[:, : len(states)].astype(float) @ states)
+            parts = self.states[:, : len(states)].astype(float)
+            return table.expect(parts) if table else np.asarray(parts @ states)
         masses = self.sets.sums(states[:levels])
         if self.share is not None:
             masses += (self.share - self._holds_last())[:, None] * states[levels - 1]
@@ -207,6 +223,8 @@ def intersected(*parts: Clauses) -> Clauses:
     Of the clauses of one box, at most one may take only a part of a pooled level.
     """
     box = np.concatenate([part.box for part in parts])
+    if len(parts) == 1 and (box[1:] > box[:-1]).all():
+        return parts[0]
     order = np.argsort(box, kind="stable")
     first = np.flatnonzero(np.diff(box[order], prepend=-1))
 

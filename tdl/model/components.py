@@ -165,7 +165,27 @@ class Components:
 
     def terms(self, clauses: Mapping[int, Clauses]) -> dict[int, Term]:
         """The masses of clauses on latent cells, under the states of each one's node."""
-        return {p: _term(self.factors[p], own) for p, own in clauses.items()}
+        return {p: self._term(p, own) for p, own in clauses.items()}
+
+    def _term(self, position: int, clauses: Clauses) -> Term:
+        """A panel of groups repeats its clauses, and each is worked out once.
+
+        A column's last single clause is remembered, as a mean or an interval asks for it again.
+        """
+        factor, box = self.factors[position], clauses.box
+        if len(box) > 1 and len((found := clauses.distinct())[0]) < len(box):
+            clauses = clauses.take(found[0], np.arange(len(found[0])))
+        if len(clauses.box) != 1:
+            values = factor.probabilities(clauses)
+            return Term(box, values if len(values) == len(box) else values[found[1]])
+        key, values = self._last.get(position, (None, np.empty(0)))
+        if key != (asked := clauses.key()):
+            self._last[position] = asked, (values := factor.probabilities(clauses))
+        return Term(box, values)
+
+    @cached_property
+    def _last(self) -> dict[int, tuple[object, Floats]]:
+        return {}
 
     def products(self, owner: Ints, count: int, terms: Mapping[int, Term]) -> Floats:
         """Shape (count, components): expected products of `terms`, summed by their `owner`."""
@@ -295,21 +315,10 @@ class Components:
         return values.T
 
 
-def _term(factor: Factor, clauses: Clauses) -> Term:
-    """A panel of groups repeats its clauses, and each is worked out once."""
-    if len(clauses.box) < 2:
-        return Term(clauses.box, factor.probabilities(clauses))
-    lines, which = clauses.distinct()
-    if len(lines) == len(which):
-        return Term(clauses.box, factor.probabilities(clauses))
-    values = factor.probabilities(clauses.take(lines, np.arange(len(lines))))
-    return Term(clauses.box, values[which] if len(lines) > 1 else values)
-
-
 def _by_owner(join: np.ufunc, matrix: Floats, owner: Ints, count: int) -> Floats:
-    first = np.flatnonzero(np.diff(owner, prepend=-1))
-    if len(first) == len(owner) == count:
+    if len(owner) == count and (owner[1:] > owner[:-1]).all():
         return matrix
+    first = np.flatnonzero(np.diff(owner, prepend=-1))
     joined = np.full((count, matrix.shape[1]), join.identity, float)
     if len(first):
         joined[owner[first]] = join.reduceat(matrix, first, axis=0)

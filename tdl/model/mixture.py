@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -42,6 +43,10 @@ class Mixture:
 
     def shares(self) -> list[Floats]:
         """The mass of each state of each node."""
+        return list(self._shares)
+
+    @cached_property
+    def _shares(self) -> list[Floats]:
         shares = [self.weights]
         for node in self.components.nodes[1:]:
             shares.append(node.table.forward(shares[node.parent]))

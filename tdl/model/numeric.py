@@ -233,19 +233,21 @@ def score_intervals(column: Column, warp: Warp, low: Floats, high: Floats) -> tu
     """The folded scores whose values lie from low to high; an empty range has start == end."""
     least, most = column.low, column.high
     if column.step:
-        least, most = column.steps(np.array([least, most]))
-        least, most = np.ceil(least) - 0.5, np.floor(most) + 0.5
-        low, high = np.ceil(column.steps(low)) - 0.5, np.floor(column.steps(high)) + 0.5
+        steps = column.steps(np.concatenate([[least], low, [most], high])).reshape(2, -1)
+        first, last = np.ceil(steps[0]) - 0.5, np.floor(steps[1]) + 0.5
+        least, low, most, high = first[0], first[1:], last[0], last[1:]
         empty = (low >= high) | (low >= most) | (high <= least)
     else:
         empty = (low > high) | (low > most) | (high < least)
-        empty |= (low == high) & ~np.isin(low, warp.atoms)
+        if (points := low == high).any():
+            empty |= points & ~np.isin(low, warp.atoms)
     # A real range runs up to the next float, so that no mass falls between it and its complement.
     past = high if column.step else np.nextafter(high, np.inf)
-    start = np.where(low <= least, warp.limits[0], warp.to_scores(low, "left"))
-    end = np.where(high >= most, warp.limits[1], warp.to_scores(past, "left"))
+    start, end = warp.to_scores(np.array([low, past]), "left")
+    start[low <= least], end[high >= most] = warp.limits
     empty |= start >= end
-    return np.where(empty, 0.0, start), np.where(empty, 0.0, end)
+    start[empty] = end[empty] = 0
+    return start, end
 
 
 def cell_scores(column: Column, warp: Warp, cells: Floats) -> tuple[Floats, Floats, Floats]:

@@ -45,7 +45,7 @@ class Warp:
         """Whether it is one rising line, which keeps a Gaussian Gaussian."""
         return len(self.scores) == 2 and not any(self.mirrored) and self.values[1] > self.values[0]
 
-    @property
+    @cached_property
     def limits(self) -> tuple[float, float]:
         """The range of the scores once folded."""
         low = float(self.scores[0]) if self.mirrored[0] else -math.inf
@@ -95,7 +95,7 @@ class Warp:
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             scores = z[piece] + (values - start) / rise * (z[piece + 1] - z[piece])
         scores = np.where(rise > 0, scores, np.where(past, np.inf, -np.inf))
-        return np.asarray(np.clip(scores, *self.limits))
+        return np.asarray(np.minimum(np.maximum(scores, self.limits[0]), self.limits[1]))
 
     def slopes(self, values: Floats) -> Floats:
         """Score per unit of value, at values that are not atoms."""

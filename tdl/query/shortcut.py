@@ -147,6 +147,8 @@ def _numbered(items: Iterable[Any]) -> tuple[list[Any], Ints]:
 
 def _members(labels: Ints, count: int) -> list[Ints]:
     """For each label under `count`, the places that have it."""
+    if count == 1:
+        return [np.arange(len(labels))]
     ends = np.cumsum(np.bincount(labels, minlength=count))
     return np.split(np.argsort(labels, kind="stable"), ends[:-1])
 
@@ -180,7 +182,8 @@ def _clauses(
             column = binder.columns[position]
             whole, bound[own] = (_ranges if column.numeric else _choices)(column, fields[own])
             lines, parts = np.searchsorted(own, clause[needs]), []
-            for number, part in enumerate([whole, *whole.complements()]):
+            complements = whole.complements() if piece[needs].any() else ()
+            for number, part in enumerate([whole, *complements]):
                 chosen = piece[needs] == number
                 parts.append(part.take(lines[chosen], box[needs[chosen]]))
             clauses[position] = intersected(*parts)
@@ -196,7 +199,7 @@ def _ranges(column: Column, fields: np.ndarray) -> tuple[Clauses, Bools]:
     def narrow(own: Ints, operator: str, texts: np.ndarray) -> None:
         values = _values(column, texts[own])
         bound[own] &= ~np.isnan(values)
-        start, end = range_ends(column, operator, np.nan_to_num(values))
+        start, end = range_ends(column, operator, np.where(bound[own], values, 0))
         low[own], high[own] = np.maximum(low[own], start), np.minimum(high[own], end)
 
     written = others if column.dated else numbers

@@ -85,10 +85,11 @@ PARTS: dict[str, tuple[str, Callable[[Floats], Floats]]] = {
     "hour": ("hour", lambda hours: hours % 24),
     "minute": ("minute", lambda minutes: minutes % 60),
 }
-_SPELLINGS = {"doy": "dayofyear", "dow": "dayofweek", "isodow": "dayofweekiso", "dayofmonth": "day"}
+SPELLINGS = {"doy": "dayofyear", "dow": "dayofweek", "isodow": "dayofweekiso"}
+SPELLINGS |= {"dayofmonth": "day", "weekofyear": "week"}
 
 
 def unit_name(written: str) -> str:
     """The key of `UNITS` or `PARTS` that a word would be, if it is one."""
     word = written.lower().removesuffix("s")
-    return _SPELLINGS.get(word, word)
+    return SPELLINGS.get(word, word)

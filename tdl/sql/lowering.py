@@ -48,6 +48,16 @@ class _Opaque(Exception):
     """An expression that is known only by its values."""
 
 
+def _has_arms(own: Expression) -> bool:
+    return own.op == "case" or (own.kind == "boolean" and own.op != "constant")
+
+
+def _pieced(pairs: list[tuple[Formula, Truth]]) -> Truth:
+    """From disjoint events, each with the truth within it."""
+    true, false = (some(*(every(e, found[side]) for e, found in pairs)) for side in (0, 1))
+    return true, false
+
+
 class Lowering:
     """Lowers one statement. It gathers `notes`, and each column's `pooled` labels that it names."""
 
@@ -55,6 +65,9 @@ class Lowering:
         self.scope, self.columns = scope, scope.columns
         self.notes: dict[str, None] = {}
         self.pooled: defaultdict[int, dict[str, None]] = defaultdict(dict)
+
+    def note(self, text: str) -> None:
+        self.notes[text] = None
 
     def condition(self, own: Expression) -> Condition:
         """The rows at which a condition is true."""
@@ -83,9 +96,7 @@ class Lowering:
     def tabulated(self, own: Expression) -> Tabulation | None:
         if (found := self.scope.tabulated(own)) and (column := found.column).pooled:
             pool, count = column.levels[-1], column.pooled
-            self.notes[f"{count:,} rare labels of {column.name!r} are known only as {pool!r}"] = (
-                None
-            )
+            self.note(f"{count:,} rare labels of {column.name!r} are known only as {pool!r}")
         return found
 
     def _truth(self, own: Expression) -> Truth:
@@ -126,27 +137,21 @@ class Lowering:
             names = [self.columns[inner.value].name for inner in own.args]
             if all(self.columns[p].code(name) is None for p in own.positions for name in names):
                 left, right = (Linear(((1.0, Name(x, _NOWHERE)),), 0.0, _NOWHERE) for x in names)
-                event = self.scope.binder.event
-                return event(Comparison(left, "=", right, _NOWHERE)), event(
-                    Comparison(left, "!=", right, _NOWHERE)
-                )
+                same, bound = Comparison(left, "=", right, _NOWHERE), self.scope.binder.event
+                return bound(same), bound(replace(same, operator="!="))
         return None
 
     def _labels(self, position: int, values: tuple[str | float, ...]) -> Truth:
-        column, labels = self.columns[position], []
+        column, labels, exact = self.columns[position], [], isinstance(values[0], str)
         for label in map(spell, values):
-            if column.code(label) is None and not column.pooled:
+            if column.code(label, exact=exact) is None and not column.pooled:
                 hint = suggest(label, map(spell, column.levels)) or ""
                 hint = f"; {hint}" if hint.startswith("did") else ""
-                self.notes[f"{column.name!r} has no label {label!r}, so no rows match it{hint}"] = (
-                    None
-                )
+                self.note(f"{column.name!r} has no label {label!r}, so no rows match it{hint}")
                 continue
             if column.code(label) is None:
                 self.pooled[position][label] = None
-                self.notes[
-                    f"{label!r} gets an equal share of the pooled labels of {column.name!r}"
-                ] = None
+                self.note(f"{label!r} gets an equal share of the pooled labels of {column.name!r}")
             labels.append(label)
         among = Among(Name(column.name, _NOWHERE), tuple(labels), False, _NOWHERE)
         test = cast(InSet, self.scope.binder.event(among))
@@ -162,9 +167,7 @@ class Lowering:
         branches = self._branches(difference)
         if any(branch.polynomial.degree > 1 for branch in branches):
             return None
-        pairs = [(event, self._linear(own, line)) for event, line in branches]
-        true, false = (some(*(every(e, found[side]) for e, found in pairs)) for side in (0, 1))
-        return true, false
+        return _pieced([(event, self._linear(own, line)) for event, line in branches])
 
     def _linear(self, own: Expression, line: Polynomial) -> Truth:
         compare, offset = self.scope.binder.compare, line.monomials.get((), 0)
@@ -183,9 +186,7 @@ class Lowering:
                 and not set(lows.tolist()) <= set(column.atoms)
                 and not self.scope.tabulated(self.scope.column(column.name))
             ):
-                self.notes[
-                    f"{column.name!r} is continuous in the model, so no rows equal one value"
-                ] = None
+                self.note(f"{column.name!r} is continuous in the model, so no rows equal one value")
         else:
             true = some(*(compare(form, "=", value) for value in values))
         return true, every(line.present(self.columns), complement(true))
@@ -194,19 +195,11 @@ class Lowering:
         """A CASE, or a test of one, is taken an arm at a time."""
         if own.op == "case":
             arms = list(self._arms(own))
-        elif inner := next((x for x in own.args if x.op == "case" or x.kind == "boolean"), None):
-            arms = [
-                (
-                    event,
-                    make(
-                        own.op,
-                        own.kind,
-                        *(result if x is inner else x for x in own.args),
-                        value=own.value,
-                    ),
-                )
-                for event, result in self._arms(inner)
-            ]
+        elif inner := next(filter(_has_arms, own.args), None):
+            arms = []
+            for event, result in self._arms(inner):
+                args = (result if x is inner else x for x in own.args)
+                arms.append((event, make(own.op, own.kind, *args, value=own.value)))
         elif own.op == "null":
             present = some(*(branch.event for branch in self._branches(own.args[0])))
             return complement(present), present
@@ -214,9 +207,7 @@ class Lowering:
             return found
         else:
             raise _Opaque
-        pairs = [(event, self._truth(result)) for event, result in arms]
-        true, false = (some(*(every(e, found[side]) for e, found in pairs)) for side in (0, 1))
-        return true, false
+        return _pieced([(event, self._truth(result)) for event, result in arms])
 
     def _arms(self, own: Expression) -> Iterator[tuple[Formula, Expression]]:
         """Disjoint events that hold every row, each with what a CASE or a condition is there."""

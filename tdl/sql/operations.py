@@ -171,6 +171,8 @@ def same(left: Expression, right: Expression) -> Expression:
 def case(*parts: Expression) -> Expression:
     """From conditions and results in turn, and last the result if no condition holds."""
     *results, last = alike(*parts[1::2], parts[-1])
+    if all(own.null for own in (*results, last)):
+        return last
     kinds = {own.kind for own in (*results, last)}
     widest: list[Kind] = [kind for kind in ("datetime", "number") if kind in kinds]
     args = [x for pair in zip(map(truth, parts[:-1:2]), results, strict=True) for x in pair]

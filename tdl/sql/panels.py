@@ -94,9 +94,7 @@ class Panels:
             masses += groups.masses[0].sum(), unlisted
         if masses[1] > max(_UNLISTED * masses.sum(), 2 * self._row):
             share = masses[1] / masses.sum()
-            lowering.notes[f"{share:.0%} of the rows are spread over groups too small to list"] = (
-                None
-            )
+            lowering.note(f"{share:.0%} of the rows are spread over groups too small to list")
         return (
             {key: np.concatenate(parts) for key, *parts in zip(select.keys, *keys, strict=True)},
             {own: _tidy(np.hstack(parts)) for own, *parts in zip(wanted, *found, strict=True)},

@@ -1,6 +1,7 @@
 """From sqlglot's tree to expressions. What is not listed here is refused by name."""
 
 import math
+import unicodedata
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
@@ -182,7 +183,8 @@ def _aggregated(
 ) -> Expression:
     """A count holds the condition that its rows meet, and any other a value that may be NULL."""
     if name == "count":
-        counted = ops.joined("and", kept, ops.negation(ops.absent(subject)))
+        present = () if subject is TRUE else (ops.negation(ops.absent(subject)),)
+        counted = ops.joined("and", kept, *present)
         return Expression("aggregate", "number", (counted,), (name, None))
     if not subject.dated or name not in ("avg", "quantile_cont", "quantile_disc"):
         subject = ops.number(subject)
@@ -198,7 +200,8 @@ def _aggregated(
 
 def _literal(_: Translator, node: Node) -> Expression:
     if node.is_string:
-        return constant(node.this, "text")
+        # Labels are held composed.
+        return constant(unicodedata.normalize("NFC", node.this), "text")
     try:
         if math.isfinite(value := float(node.this)):
             return constant(int(node.this) if node.this.isdigit() else value)
@@ -409,7 +412,7 @@ _RULES: dict[str, Callable[[Translator, Node], Expression]] = {
     "datebin": _time_bucket,
     "datediff": _date_diff,
     **dict.fromkeys(("extract", "date_part"), _date_part),
-    **{name: partial(_named_part, name) for name in (*calendar.PARTS, "dayofmonth")},
+    **{name: partial(_named_part, name) for name in (*calendar.PARTS, *calendar.SPELLINGS)},
     "timetostr": lambda read, node: ops.formatted(
         read(node.this), read.fixed(node.args["format"], "text")
     ),

@@ -35,6 +35,7 @@ CONDITIONS = [
     *["d <= DATE '2024-04-01' - INTERVAL '60' DAY", "month(d) = 1", "dayofweek(e) IN (0, 6)"],
     *["ts < '2024-01-01 12:30'", "ts::DATE = '2023-12-30'", "hour(ts) BETWEEN 9 AND 17"],
     *["ts >= TIMESTAMP '2024-01-02 00:00' - INTERVAL 90 MINUTE", "e < current_date"],
+    *["g = ' a'", "(k IN (1, 2)) < (w IN (c, 4))", "CASE WHEN b THEN NULL::TEXT END < g"],
     *["date_trunc('month', d) = '2024-01-01'", "d + INTERVAL 1 MONTH < '2024-02-29'"],
 ]
 KEYS = [
@@ -48,6 +49,7 @@ KEYS = [
     *["time_bucket(INTERVAL 10 DAY, d)", "date_diff('month', DATE '2023-06-15', d)"],
     *["CASE WHEN w < 1000 THEN 'few' WHEN w < 5000 THEN 'some' END", "n > 0 AND b"],
     *["CASE g WHEN 'a' THEN 1 WHEN 'ab' THEN 2 ELSE 0 END", "coalesce(g, h)", "least(n, 2)"],
+    *["CASE WHEN b THEN g ELSE ' a' END", "weekofyear(e)"],
     "CASE WHEN b THEN 'yes' WHEN n > 0 THEN h ELSE 'no' END",
 ]
 NUMBERS = [
