@@ -86,6 +86,19 @@ def accuracy(options):
     }
 
 
+def expressions(options):
+    """The share of the true values that the intervals of other aggregates hold, at 32 KB."""
+    for name in options.tables or TABLES:
+        density, frame = default(name, options.data)
+        dashboards, connection = panels.Dashboards(frame, 2 * PANELS), panels.database(frame)
+        found = {"table": name}
+        for kind, item in panels.EXPRESSIONS.items():
+            queries = dashboards.queries(2 * PANELS, f"{item} AS value")
+            truths = panels.true_answers(connection, queries)
+            found[kind] = f"{panels.coverage(density, queries, truths, ['value']):.0%}"
+        yield found
+
+
 def seconds(work, *arguments):
     began = time.process_time()
     work(*arguments)
@@ -104,11 +117,13 @@ def speed(options):
         ours, theirs = (np.median([seconds(x, text) for text in queries][PANELS:]) for x in answers)
         batches = [dashboards.statistics(head, 2000) for head in ("mean({}", "quantile({}, 0.9")]
         mean, quantile = (min(seconds(density.ask, own) for _ in range(2)) / 2 for own in batches)
+        counts = [text.replace(" | ", "", 1) for text in dashboards.statistics("count(", 200)]
         yield {
             "table": name,
             "tdl": 1e3 * ours,
             "DuckDB": 1e3 * theirs,
             "ratio": theirs / ours,
+            "one count": 1e3 * np.median([seconds(density.answers, text) for text in counts]),
             "a mean in a batch": mean,
             "a quantile in a batch": quantile,
         }
@@ -152,7 +167,7 @@ def monthly(name):
 
 def upkeep(options):
     """The error of COUNT / SUM / AVG over that of a refit to all the rows, at 8 KB."""
-    for name in options.tables or ["weather", "flights"]:
+    for name in options.tables or ["weather"]:
         frame = monthly(name)
         dashboards = panels.Dashboards(
             frame.assign(month=frame.date.dt.month).drop(columns="date"), 100
@@ -209,7 +224,7 @@ def faults(batch, rng):
 
 def drift(options):
     """Alarms of `compare` on held-out batches, and on batches of 3,000 rows with one fault."""
-    for name in options.tables or ["census", "flights", "forest"]:
+    for name in options.tables or ["census", "diamonds", "forest"]:
         frame, rng = (
             load(name, options.data).sample(frac=1, random_state=0),
             np.random.default_rng(0),
@@ -233,7 +248,9 @@ def drift(options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (accuracy, speed, lineitem, upkeep, drift)}
+    parts = {
+        part.__name__: part for part in (accuracy, expressions, speed, lineitem, upkeep, drift)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))

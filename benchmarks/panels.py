@@ -7,6 +7,14 @@ import numpy as np
 import pandas as pd
 
 MOST_GROUPS, LEAST_ROWS = 60, 30
+EXPRESSIONS = {
+    "stddev": "stddev({x})",
+    "sum of a product": "sum({x}::DOUBLE * {y})",
+    "average of a product": "avg({x}::DOUBLE * {y})",
+    "sum of a CASE": "sum(CASE WHEN {test} THEN {x} ELSE 0 END)",
+    "average of a CASE": "avg(CASE WHEN {test} THEN 1 ELSE 0 END)",
+    "ratio of sums": "sum({x}) / nullif(sum({y}), 0)",
+}
 
 
 def database(frame, copies=1, threads=1):
@@ -50,13 +58,19 @@ class Dashboards:
             return f'"{name}" BETWEEN {low} AND {high}'
         return f'"{name}" = {_literal(low if self.rng.random() < 0.5 else high)}'
 
-    def queries(self, count):
-        """Each panel in turn."""
-        return [
-            f'SELECT {key} AS key, count(*) AS n, sum("{x}") AS total, avg("{x}") AS mean FROM t '
-            f"WHERE {' AND '.join(map(self._filter, filters))} GROUP BY 1"
-            for key, x, filters in (self.panels[n % len(self.panels)] for n in range(count))
-        ]
+    def queries(self, count, items="sum({x}) AS total, avg({x}) AS mean"):
+        """Each panel in turn. In the `items`, y is another number and `test` another filter."""
+        found = []
+        for key, x, filters in (self.panels[n % len(self.panels)] for n in range(count)):
+            parts = {"x": f'"{x}"'}
+            if "{y}" in items or "{test}" in items:
+                y, other = self.rng.choice(self.numbers), self.rng.choice(self.few + self.numbers)
+                parts |= {"y": f'"{y}"', "test": self._filter(other)}
+            found.append(
+                f"SELECT {key} AS key, count(*) AS n, {items.format(**parts)} FROM t "
+                f"WHERE {' AND '.join(map(self._filter, filters))} GROUP BY 1"
+            )
+        return found
 
     def statistics(self, head, count):
         """tdl's own queries of each panel's number under its filters, such as `mean({}`."""
@@ -92,12 +106,12 @@ def relative_errors(answer, queries, truths):
     return errors[["n", "total", "mean"]]
 
 
-def coverage(density, queries, truths):
+def coverage(density, queries, truths, names=("n", "total", "mean")):
     """The share of the true figures in the intervals. A group that is not listed misses."""
     held = []
     for text, true in zip(queries, truths, strict=True):
         found = _keyed(density.sql(text, interval=True)).reindex(true.index)
-        for name in true:
+        for name in names:
             own, slack = true[name].dropna(), 1e-9 * true[name].abs().dropna()
             low, high = (found.loc[own.index, f"{name}_{end}"] for end in ("low", "high"))
             held += own.between(low - slack, high + slack).tolist()

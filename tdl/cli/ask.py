@@ -114,14 +114,12 @@ def _arriving() -> Iterator[_Batch]:
     from tdl.language.files import numbered_lines
     from tdl.language.limits import MOST_CHARACTERS
 
-    decoder = IncrementalNewlineDecoder(getincrementaldecoder("utf-8-sig")(), translate=True)
+    # A byte that is not UTF-8 spoils only its own query.
+    decoder = IncrementalNewlineDecoder(getincrementaldecoder("utf-8-sig")("replace"), True)
     pending, before, ended = "", 0, False
     while not ended:
         ended = not (data := sys.stdin.buffer.read1(_READ_BYTES))  # type: ignore[union-attr]
-        try:
-            pending += decoder.decode(data, ended) + "\n" * ended
-        except UnicodeDecodeError:
-            raise QueryError("standard input is not UTF-8 text") from None
+        pending += decoder.decode(data, ended) + "\n" * ended
         whole, end, pending = pending.rpartition("\n")
         if len(pending) > MOST_CHARACTERS:
             raise QueryError(f"<stdin> has a line of over {MOST_CHARACTERS:,} characters")

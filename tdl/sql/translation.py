@@ -23,6 +23,7 @@ _HINTS = {
     "Max": "a model keeps no extremes; ask for a quantile such as quantile_cont(x, 0.999)",
     "Distinct": "GROUP BY the column to list its values",
     "Star": "a model has no rows to list; tdl sample draws some",
+    "CurrentTimestamp": "use CURRENT_DATE, or write the time in its place",
     "Placeholder": "write the value in its place",
 }
 _NAMES = {
@@ -34,15 +35,18 @@ _NAMES = {
     "Star": "*",
     "Placeholder": "a parameter",
     "query": "a subquery",
+    "unit": "a bucket's origin or offset",
     "joins": "JOIN",
     "with_": "WITH",
     "sample": "TABLESAMPLE",
 }
 # Settings of sqlglot's nodes that are read below, or that only say how another dialect differs.
-_READ = {"this", "expression", "expressions", "big_int", "safe", "ignore_nulls", "quoted", "table"}
+_READ = {"this", "expression", "expressions", "big_int", "safe", "ignore_nulls", "table"}
 _READ |= {"is_string", "low", "high", "negate", "ifs", "default", "true", "false", "decimals", "to"}
 _READ |= {"unit", "quantile", "min_value", "max_value", "num_buckets", "format", "start", "length"}
 _READ |= {"db", "date_part_boundary", "input_type_preserved", "zero_based", "is_nvl"}
+# Those of them that mean something else in these nodes.
+_UNREAD = {"cast": {"format", "default"}, "date": {"expressions"}, "datebin": {"unit"}}
 _AGGREGATES = {
     "sum": "sum",
     "avg": "avg",
@@ -96,7 +100,7 @@ class Translator:
             if name in _AGGREGATES or name in ("filter", "withingroup"):
                 found = self._aggregate(node)
             elif name in _RULES:
-                check_parts(node, _READ)
+                check_parts(node, _READ - _UNREAD.get(name, set()))
                 found = _RULES[name](self, node)
             else:
                 raise unsupported(node)
