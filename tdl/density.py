@@ -279,7 +279,7 @@ class Density:
             },
             share=min(self.about.share * folded.mass, 1.0),
             accuracy=self.about.accuracy
-            and folded.accuracy(self.about.accuracy, whole, [*shown, *hidden]),
+            and folded.accuracy(self.about.accuracy, view.mixture, shown, hidden),
         )
         return Density(folded.mixture.marginal([*shown, *hidden]), about)
 

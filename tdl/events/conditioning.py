@@ -8,7 +8,7 @@ import numpy as np
 from tdl.arrays import Floats, Ints
 from tdl.errors import QueryError
 from tdl.events import formulas
-from tdl.events.expansion import Box, as_boxes, expand
+from tdl.events.expansion import MOST_BOXES, Box, as_boxes, boxed_part, expand
 from tdl.events.formulas import Formula
 from tdl.model import qmc, scoring
 from tdl.model.components import Components, Uniforms
@@ -168,14 +168,8 @@ class Conditioned:
 
     def __init__(self, mixture: Mixture, event: Formula) -> None:
         self.mixture, self._event = mixture, event
-        terms = formulas.terms(event)
-        self.rest = formulas.every(*(term for term in terms if not formulas.is_boxed(term)))
-        union = expand(formulas.every(*filter(formulas.is_boxed, terms)), mixture.columns)
-        if union is None or len(union) * len(mixture.weights) > max(
-            _MOST_PAIRS, len(mixture.weights)
-        ):
-            self.rest, union = event, [{}]
-        self.boxes = as_boxes([union], mixture.columns)
+        most = min(max(_MOST_PAIRS // len(mixture.weights), 1), MOST_BOXES)
+        self.boxes, self.rest = boxed_part(event, mixture.columns, most)
         (self.mass,), (self.error,) = (x.tolist() for x in self.boxes.integrate(mixture))
         require_mass(self.mass, mixture, event)
 

@@ -55,7 +55,7 @@ class Events(Functions):
         unions, compounds = {}, {}
         halfspaces: defaultdict[tuple[int, ...], dict[int, Below]] = defaultdict(dict)
         for place, event in enumerate(events):
-            if below := _halfspace(event, columns):
+            if below := halfspace(event, columns):
                 halfspaces[below.positions][place] = below
             elif (union := expand(event, columns)) is not None:
                 unions[place] = union
@@ -82,7 +82,7 @@ class Events(Functions):
         return self._texts[index] if self._texts else super().describe(index, columns)
 
 
-def _halfspace(event: Formula, columns: Sequence[Column]) -> Below | None:
+def halfspace(event: Formula, columns: Sequence[Column]) -> Below | None:
     """The event as one inequality, if it is one."""
     if isinstance(event, Complement) and isinstance(inner := event.formula, Below):
         if any(columns[position].gaps for position in inner.positions):

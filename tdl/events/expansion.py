@@ -65,6 +65,17 @@ def expand(formula: Formula, columns: Sequence[Column], most: int = MOST_BOXES) 
     return boxes
 
 
+def boxed_part(
+    formula: Formula, columns: Sequence[Column], most: int = MOST_BOXES
+) -> tuple[Boxes, Formula]:
+    """One union of boxes, and the rest of what the formula asks of a row in it."""
+    terms = formulas.terms(formula)
+    rest = formulas.every(*(term for term in terms if not formulas.is_boxed(term)))
+    if (union := expand(formulas.every(*filter(formulas.is_boxed, terms)), columns, most)) is None:
+        rest, union = formula, [{}]
+    return as_boxes([union], columns), rest
+
+
 def as_boxes(unions: Sequence[list[Box]], columns: Sequence[Column]) -> Boxes:
     """One function for each union."""
     found: defaultdict[int, list[tuple[int, Cell]]] = defaultdict(list)

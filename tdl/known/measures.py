@@ -115,7 +115,7 @@ class AsAsked:
 
     @property
     def _view(self) -> View:
-        return View(self.mixture, tuple(range(len(self.columns))))
+        return View.of(self.mixture)
 
 
 @dataclass(frozen=True, eq=False)

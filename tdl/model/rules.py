@@ -188,7 +188,8 @@ class Order:
         parts = [(free, a.at(free), b.at(free))]
         a, b = a.at(own), b.at(own)
         top, bottom = np.minimum(a.high, b.high), np.maximum(a.low, b.low)
-        over, under = np.nextafter(top, np.inf), np.nextafter(bottom, -np.inf)
+        with np.errstate(over="ignore"):
+            over, under = np.nextafter(top, np.inf), np.nextafter(bottom, -np.inf)
         under[bottom == -np.inf] = np.nan
         parts += [
             (own, Spans.present(a.low, top), Spans.present(bottom, b.high)),

@@ -26,7 +26,6 @@ from tdl.model.clauses import Choices
 from tdl.model.components import Components
 from tdl.model.mixture import Mixture
 from tdl.model.rules import Lookup
-from tdl.query.view import View
 
 # Components that together have less of the mass than this are dropped.
 _IDLE = 1e-10
@@ -46,12 +45,14 @@ class Folded:
     left: list[int]
     needed: list[int]
 
-    def accuracy(self, accuracy: Accuracy, whole: View, positions: Sequence[int]) -> Accuracy:
-        """That of the marginal at these `positions`, from that of the `whole` mixture."""
+    def accuracy(
+        self, accuracy: Accuracy, whole: Mixture, shown: Sequence[int], hidden: Sequence[int]
+    ) -> Accuracy:
+        """That of the marginal of these columns, from that of the `whole` mixture."""
         from tdl.language.parser import parse_query
 
-        folded = reaches(whole.mixture, self.event)
-        binder, known = Binder(whole.mixture.columns, positions), []
+        folded = reaches(whole, self.event)
+        binder, known = Binder(whole.columns, shown), []
         for text in () if folded else accuracy.known:
             # A known total of a dropped column would name it.
             with suppress(QueryError):
@@ -59,7 +60,7 @@ class Folded:
                 for part in filter(None, (query.subject, query.condition)):
                     _ = binder.form(part) if isinstance(part, Linear) else binder.event(part)
                 known.append(text)
-        return replace(accuracy.marginal(positions, folded), known=tuple(known))
+        return replace(accuracy.marginal([*shown, *hidden], folded), known=tuple(known))
 
 
 def reaches(mixture: Mixture, event: Formula) -> dict[int, float]:

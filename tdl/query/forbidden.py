@@ -5,8 +5,9 @@ import numpy as np
 from tdl.arrays import Bools
 from tdl.events import formulas
 from tdl.events.boxes import Boxes
+from tdl.events.events import halfspace
 from tdl.events.expansion import as_boxes, expand
-from tdl.events.formulas import Below, Complement, Every, Formula, Some
+from tdl.events.formulas import Every, Formula, Some
 from tdl.model.clauses import Ranges
 from tdl.model.components import Components
 from tdl.model.pieces import Pieces
@@ -46,14 +47,10 @@ def is_forbidden(components: Components, event: Formula) -> bool:
         return any(is_forbidden(components, part) for part in parts)
     if isinstance(event, Some):
         return all(is_forbidden(components, part) for part in event.formulas)
-    if isinstance(event, Complement) and isinstance(inner := event.formula, Below):
-        if any(components.columns[position].gaps for position in inner.positions):
-            return False
-        event = Below(inner.positions, tuple(-c for c in inner.coefficients), -inner.threshold)
-    if not isinstance(event, Below) or event.threshold >= 0:
+    if (below := halfspace(event, components.columns)) is None or below.threshold >= 0:
         return False
-    unit = abs(event.coefficients[0])
-    form = {p: c / unit for p, c in zip(event.positions, event.coefficients, strict=True)}
+    unit = abs(below.coefficients[0])
+    form = {p: c / unit for p, c in zip(below.positions, below.coefficients, strict=True)}
     return form in _never_negative(components)
 
 

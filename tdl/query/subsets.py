@@ -9,7 +9,7 @@ import numpy as np
 from tdl.arrays import Floats, Ints
 from tdl.events import formulas, moments
 from tdl.events.boxes import Boxes
-from tdl.events.expansion import as_boxes, expand
+from tdl.events.expansion import boxed_part
 from tdl.events.formulas import Formula
 from tdl.events.polynomials import Form, Polynomial
 from tdl.events.quantiles import quantiles
@@ -152,11 +152,8 @@ class Subsets:
 
     @cached_property
     def _split(self) -> tuple[Boxes, tuple[Filter, ...]]:
-        terms, columns = formulas.terms(self.event), self.mixture.columns
-        rest = formulas.every(*(term for term in terms if not formulas.is_boxed(term)))
-        if (union := expand(formulas.every(*filter(formulas.is_boxed, terms)), columns)) is None:
-            rest, union = self.event, [{}]
-        return as_boxes([union], columns), () if rest == formulas.ALWAYS else (Filter.of(rest),)
+        boxes, rest = boxed_part(self.event, self.mixture.columns)
+        return boxes, () if rest == formulas.ALWAYS else (Filter.of(rest),)
 
     @cached_property
     def _narrowed(self) -> dict[tuple[object, ...], "Subsets"]:

@@ -29,7 +29,7 @@ def describe_facts(fit: Fit) -> list[dict[str, Any]]:
     )
     sample, after = _Sample(table), np.empty(len(known))
     shares: defaultdict[Formula, list[int]] = defaultdict(list)
-    whole = View(replace(fit.mixture), tuple(range(len(table.columns))))
+    whole = View.of(replace(fit.mixture))
     for place, each in enumerate(known):
         if isinstance(each.subject, LinearForm) and each.fact.query.kind == "sum":
             after[place] = each.population * whole.total(each.subject, each.summed)[0]

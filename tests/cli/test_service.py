@@ -64,8 +64,8 @@ def test_a_light_install_answers_each_line_as_it_arrives_and_outlives_a_wrong_on
 
 
 def test_a_wrong_line_among_many_keeps_the_lines_in_step(model):
-    lines = "P(sex = male)\r\nP(sex = 3)\n\nP(sex is missing)"
-    result = CliRunner().invoke(main, ["ask", model, "--file", "-"], input=lines)
+    lines = "P(sex = male)\r\nP(sex = 'm\xe2le')\n\nP(sex is missing)"
+    result = CliRunner().invoke(main, ["ask", model, "--file", "-"], input=lines.encode("latin-1"))
     first, wrong, last = map(float, result.stdout.split())
     assert result.exit_code == 2 and wrong != wrong
     assert [first, last] == pytest.approx(tdl.load(model).ask(lines.splitlines()[::3]))

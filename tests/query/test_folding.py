@@ -76,7 +76,8 @@ def ruled():
     frame = frame.assign(end=start + rng.poisson(6, 600), shop=rng.choice(["a", "b"], 600))
     whole = tdl.solve(tdl.parse("minimize nll"), data=frame).density
     assert len(whole.view.mixture.components.rules) == 2
-    return whole, frame
+    accuracy = replace(whole.about.accuracy, known=("mean(tax)",))
+    return tdl.Density(whole.view.mixture, replace(whole.about, accuracy=accuracy)), frame
 
 
 @pytest.mark.parametrize("event", ["", "shop = 'a' and end > 10"])
@@ -84,7 +85,7 @@ def test_the_other_columns_of_a_rule_are_not_saved(ruled, event):
     whole, frame = ruled
     marginal = (whole.given(event) if event else whole).marginal(["gross", "end"])
     content, rows = marginal.to_bytes(), frame.query(event.replace("=", "==") or "net > 0")
-    assert not re.search(r'"(net|tax|start|shop)\b', json.dumps(Unpacker(content[10:]).header))
+    assert not re.search(r"\b(net|tax|start|shop)\b", json.dumps(Unpacker(content[10:]).header))
     saved = from_bytes(content)
     assert len(saved.view.mixture.columns) == 2 and not saved.view.mixture.components.rules
     texts = ["count(end > 0)", "count(end > 30)", "mean(gross)"]

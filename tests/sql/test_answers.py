@@ -50,7 +50,7 @@ REFUSED = {
     "SELECT count(*) FROM t WHERE «n = 'one'»": "text cannot be set against a number",
     "SELECT count(*) FROM t WHERE «ts > '2024-01-01T00:00Z'»": "has a time zone",
     "SELECT count(*) FROM t WHERE «n BETWEEN SYMMETRIC 2 AND 1»": "SYMMETRIC is not",
-    "SELECT 1 FROM t GROUP BY time_bucket(INTERVAL 2 DAY, d, «e»)": "origin or offset is not",
+    "SELECT 1 FROM t GROUP BY «time_bucket(INTERVAL 2 DAY, d», e)": "origin or offset is not",
     "SELECT count(*) FROM t GROUP BY «n + k»": "a condition or a CASE",
     "SELECT count(*) FROM t WHERE n > «GROUP BY» g": "cannot be parsed at",
     "«S»ELECT count(*) FROM t WHERE g = 'a": "never closed",
