@@ -1,5 +1,17 @@
-"""`python -m tdl` is the `tdl` command."""
+"""The `tdl` command as a process of its own, which `python -m tdl` also is."""
 
-from tdl.cli import main
+import atexit
+import gc
 
-main(prog_name="tdl")
+
+def run() -> None:
+    """Full collections of garbage would spend a tenth of a short command on imported modules."""
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
+    from tdl.cli import main
+
+    main(prog_name="tdl")
+
+
+if __name__ == "__main__":
+    run()

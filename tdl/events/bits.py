@@ -10,11 +10,11 @@ from typing import Any
 import numba.extending
 from llvmlite import ir
 from numba import types
+from numba.core.cgutils import get_or_insert_function
 from numba.extending import models, register_model
 
 WORDS = 16
 _WORD = ir.IntType(64)
-_WHOLE = ir.IntType(64 * WORDS)
 _VECTOR = ir.VectorType(_WORD, WORDS)
 
 
@@ -65,6 +65,10 @@ def either(_: Any, first: Any, second: Any) -> Any:
 @_intrinsic
 def size(_: Any, bits: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.trunc(builder.ctpop(builder.bitcast(values[0], _WHOLE)), _WORD)
+        def call(name: str, result: Any, vector: Any) -> Any:
+            kind, full = ir.FunctionType(result, [_VECTOR]), f"llvm.{name}.v{WORDS}i64"
+            return builder.call(get_or_insert_function(builder.module, kind, full), [vector])
+
+        return call("vector.reduce.add", _WORD, call("ctpop", _VECTOR, values[0]))
 
     return types.int64(_BITS), build

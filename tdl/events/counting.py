@@ -4,7 +4,7 @@ import numpy as np
 
 from tdl.arrays import Floats, Ints
 from tdl.events import bits
-from tdl.jit import compiled, inlined
+from tdl.jit import compiled, compiled_in_place, inlined
 from tdl.model.loops import RUN
 
 BLOCK_ROWS = 64 * bits.WORDS
@@ -12,7 +12,7 @@ BLOCK_ROWS = 64 * bits.WORDS
 _WEIGHED = 1024
 
 
-@compiled
+@compiled_in_place
 def _project(points: Floats, start: int, direction: Floats, out: Floats) -> None:
     """Four columns to a pass, because storing the sums costs more than adding."""
     last = len(points) - 1

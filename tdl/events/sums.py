@@ -83,9 +83,10 @@ class Sums:
         """Each box's place in the order of counting, and the arrays of `counting.box_totals`.
 
         Boxes of one shape are counted together: they branch alike, and read the same sets.
+        They go in order of one of their edges, whose sets are then in the cache.
         """
         count, terms = len(self.positions), np.searchsorted([-1, *self._summed], self.positions)
-        shapes = np.zeros((2, count))
+        shapes, near = np.zeros((2, count)), np.zeros(count, int)
         edges, clause_of, index_of = [], [], []
         clause_count = edge_count = 0
         for number, column in enumerate(self.clauses.values()):
@@ -93,12 +94,13 @@ class Sums:
             shapes[0, column.box] += np.bincount(clause, minlength=len(column.box)) * 0.3**number
             shapes[1, column.box] += 0.5**number
             distinct, index = np.unique(edge, return_inverse=True)
+            near[column.box[clause[::-1]]] = index[::-1]
             edges.append(distinct)
             clause_of.append(clause + clause_count)
             index_of.append(index + edge_count)
             clause_count += len(column.box)
             edge_count += len(distinct)
-        rank = np.argsort(np.lexsort((*shapes, terms)))
+        rank = np.argsort(np.lexsort((near, *shapes, terms)))
         owners = rank[np.concatenate([column.box for column in self.clauses.values()])]
         box_clauses, order = grouped(owners, count)
         clause_edges, order = grouped(np.argsort(order)[np.concatenate(clause_of)], clause_count)

@@ -77,7 +77,7 @@ def _counted(
         rng = stream(seed, name, "unasked")
         wanted[name, "unasked"] = touchstone.draw(table, UNASKED_COUNT, rng)
     with step("counting"):
-        means = table.means([*wanted.values(), *more])
+        means = _means(table, [*wanted.values(), *more])
     counted = {key: Counted(wanted[key], mean) for key, mean in zip(wanted, means, strict=False)}
     drawn = {
         name: Drawn(
@@ -86,6 +86,18 @@ def _counted(
         for name in plan.touchstones
     }
     return drawn, {name: counted[name, "unasked"] for name in unasked}, means[len(wanted) :]
+
+
+def _means(table: Table, counters: Sequence[Counter]) -> list[Floats]:
+    """`Table.means`. Sorting the rows costs more than counting them, so the boxes share a sort."""
+    boxes = {place: own for place, own in enumerate(counters) if type(own) is Boxes}
+    if len(boxes) < 2:
+        return table.means(counters)
+    others = {place: own for place, own in enumerate(counters) if place not in boxes}
+    joined, *means = table.means([Boxes.joined(list(boxes.values())), *others.values()])
+    parts = np.split(joined, np.cumsum([len(own) for own in boxes.values()]))
+    found = dict(zip([*others, *boxes], [*means, *parts], strict=False))
+    return [found[place] for place in range(len(counters))]
 
 
 def draw_functions(plan: Plan) -> dict[str, dict[str, Functions]]:

@@ -78,8 +78,7 @@ def _histogram(table: Table, position: int, bins: int) -> Factor:
     """One column by itself: its categories' shares, or its quantiles."""
     column, cells, shares = table.columns[position], table.values[:, position], table.shares
     if not column.numeric:
-        codes = np.nan_to_num(cells, nan=len(column.levels)).astype(int)
-        masses = np.bincount(codes, shares, len(column.levels) + column.gaps)
+        masses = np.bincount(column.states(cells), shares, column.state_count)
         return Categorical(column, masses[:, None].astype(float))
     gaps = np.isnan(cells)
     missing = np.array([min(shares[gaps].sum(), 1.0)]) if column.gaps else None

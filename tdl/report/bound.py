@@ -65,7 +65,7 @@ def error_bound(plan: Plan, touchstone: Touchstone, measured: Measured, candidat
         worst = np.minimum(measured.misses + measured.errors, width)
         drawing = bernstein_margin(worst, width, RISK / 2 / candidates)
     if measured.errors.any():
-        assumptions.append("numerical integrals are within three standard errors")
+        assumptions.append("numerical integrals are within four standard errors")
     rows = touchstone.deviation(table, functions, measured.targets, RISK / 2)
     if rows is None:
         rows = width * _deviation(table, functions, RISK / 2)

@@ -1,6 +1,6 @@
 """A mixture's expectations of counted functions, at no more cost than their error deserves."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from tdl.fitting.drawing import Counted
 from tdl.model import qmc
 from tdl.model.mixture import Mixture
 from tdl.table.table import Table
-from tdl.threads import in_parallel
 
 # Functions times components, past which a sample is cheaper than a closed form.
 EXACT_ENTRIES = 20_000_000
@@ -18,10 +17,9 @@ LEAST_POINTS, MOST_POINTS = 2**13, 2**19
 # The most that a sample may cost: functions times points times `Functions.cost`, which is for
 # a few columns.
 _MOST_WORK, _FEW_COLUMNS = 5.5e7, 3
-# An integration error is three standard errors. At this share of the measured error, it
+# An integration error is four standard errors. At this share of the measured error, it
 # shifts that by a few percent at most.
 _TOLERATED = 0.6
-_SPREAD_ROWS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,24 +59,12 @@ def measure(mixture: Mixture, counted: Counted) -> Measured:
 
 
 def _integrate(functions: Functions, mixture: Mixture, points: int) -> tuple[Floats, Floats]:
-    # A copy, so that the samples are not kept alive by the user's density.
-    mixture = replace(mixture)
     if len(functions) * len(mixture.weights) <= EXACT_ENTRIES:
         return functions.integrate(mixture, points)
-    replicates = qmc.replicates(mixture, functions.needs(mixture.columns), points)
-    values, errors = qmc.pooled(
-        in_parallel(lambda rows: functions.totals(rows, None) / len(rows), replicates)
-    )
-    return values, np.maximum(errors, 3 / sum(map(len, replicates)))
+    return functions.averages(qmc.replicates(mixture, functions.needs(mixture.columns), points))
 
 
 def sampling_noise(table: Table, counted: Counted) -> float:
     """About how far the table's own means are from the truth, in mean absolute error."""
-    functions, targets = counted.functions, counted.targets
-    if functions.indicators:
-        variances = np.maximum(targets * (1 - targets), 0)
-    else:
-        most = max(20, min(_SPREAD_ROWS, 5_000_000 // len(functions)))
-        some = table.take(np.arange(0, len(table.values), -(-len(table.values) // most)))
-        variances = some.shares @ (functions.checked(some.values) - targets) ** 2
+    variances = counted.functions.variances(table.values, table.shares, counted.targets)
     return float(np.sqrt(2 / np.pi * variances / table.observations).mean())
