@@ -3,14 +3,15 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 
 from tdl.arrays import Bools, Floats, Ints
 from tdl.events.boxes import Boxes
 from tdl.model import normal, tree
-from tdl.model.clauses import Ranges
+from tdl.model.categorical import Categorical
+from tdl.model.clauses import Choices, Ranges
 from tdl.model.level_sets import spans
 from tdl.model.mixture import Mixture
 from tdl.model.numeric import score_intervals
@@ -33,9 +34,10 @@ def quantiles(
 
     Every union has mass, and x is present in it.
     """
-    states = max(mixture.components.states)
+    rule, states = mixture.components.rule(position), max(mixture.components.states)
     normal.worth_compiling(unions.count * states * _USUAL_ROUNDS)
-    search = _by_values if mixture.components.rule(position) else _by_scores
+    states = max(states, len(rule.combinations)) if isinstance(rule, Lookup) else states
+    search = _by_keys if isinstance(rule, Lookup) else _by_values if rule else _by_scores
 
     def some(part: slice) -> Floats:
         own = unions.functions(np.arange(part.start, part.stop))
@@ -99,28 +101,40 @@ def _merged(keys: Floats, lines: Floats) -> tuple[Floats, Floats]:
     return keys[:, heads], np.add.reduceat(lines[order], heads)
 
 
+def _by_keys(mixture: Mixture, unions: Boxes, position: int, sign: float, levels: Floats) -> Floats:
+    """For a column of a lookup, which needs no search: the keys' masses are added up in order."""
+    components, rule = mixture.components, cast(Lookup, mixture.components.rule(position))
+    source, values = rule.positions[0], sign * rule.combinations[:, rule.positions.index(position)]
+    key, home = cast(Categorical, components.factors[source]), components.homes[source]
+    states, masses = key.masses if key.index is None else key.masses[:, key.index], []
+    for run in unions.runs(components):
+        owner, clauses = components.pieces(run.stop - run.start, unions.between(run).clauses)
+        terms = components.terms({p: own for p, own in clauses.items() if p != source})
+        joint = tree.outside(components.nodes, terms, mixture.weights, len(owner), home) @ states.T
+        if isinstance(own := clauses.get(source), Choices):
+            joint[own.box] *= own.chosen
+        masses.append(_merged(unions.owner[run][owner][None] * 1.0, joint))
+    keys, joints = zip(*masses, strict=True)
+    order = np.argsort(values)
+    running = np.cumsum(_merged(np.hstack(keys), np.vstack(joints))[1][:, order], axis=1)
+    short = running < running[:, -1:] * (levels * (1 - 1e-12))[:, None]
+    return np.asarray(values[order][short.sum(axis=1)])
+
+
 def _by_values(
     mixture: Mixture, unions: Boxes, position: int, sign: float, levels: Floats
 ) -> Floats:
-    """For a column of a rule: a search over its values, or over their ranks if they have any."""
+    """For a sorted column or a total: a search over its values, or over its grid's positions."""
     components, column = mixture.components, mixture.columns[position]
-    rule = components.rule(position)
+    rule, ranked = components.rule(position), bool(column.step)
     assert rule is not None
-    if isinstance(rule, Lookup):
-        values = np.unique(sign * rule.combinations[:, rule.positions.index(position)])
-        values = values[~np.isnan(values)]
-        first, last = -1.0, len(values) - 1.0
-    else:
-        factors = [components.numeric(p) for p in rule.positions if p in components.homes]
-        values = np.array([factor.values(np.array(factor.span)) for factor in factors])
-        values = np.r_[values.ravel(), values.sum(axis=0)]
-        values = sign * (np.rint(column.steps(values)) if column.step else values)
-        first, last = float(values.min()) - bool(column.step), float(values.max())
-    ranked = isinstance(rule, Lookup) or bool(column.step)
+    factors = [components.numeric(p) for p in rule.positions if p in components.homes]
+    values = np.array([factor.values(np.array(factor.span)) for factor in factors])
+    values = np.r_[values.ravel(), values.sum(axis=0)]
+    values = sign * (np.rint(column.steps(values)) if ranked else values)
+    first, last = float(values.min()) - ranked, float(values.max())
 
     def value(points: Floats) -> Floats:
-        if isinstance(rule, Lookup):
-            return np.where(points < 0, -math.inf, values[np.maximum(points, 0).astype(int)])
         return sign * column.grid(sign * np.floor(points)) if ranked else points
 
     def mass(points: Floats, which: Ints) -> Floats:
