@@ -224,7 +224,7 @@ def faults(batch, rng):
 
 def drift(options):
     """Alarms of `compare` on held-out batches, and on batches of 3,000 rows with one fault."""
-    for name in options.tables or ["census", "diamonds", "forest"]:
+    for name in options.tables or ["census", "diamonds", "forest", "storms"]:
         frame, rng = (
             load(name, options.data).sample(frac=1, random_state=0),
             np.random.default_rng(0),
@@ -239,7 +239,8 @@ def drift(options):
                 if size < len(held)
                 else [held]
             )
-            alarms[f"{size:,} rows"] = [density.compare(batch).changed for batch in batches]
+            title = f"false, {'up to ' * (size > 10_000)}{size:,} rows"
+            alarms[title] = [density.compare(batch).changed for batch in batches]
         alarms |= {key: [] for key in ("dropped label", "10% nulls", "units", "shuffled")}
         for _ in range(5):
             for fault, batch in faults(held.sample(3000, random_state=rng), rng):
