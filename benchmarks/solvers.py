@@ -1,17 +1,15 @@
 """tdl's convex solve against general solvers on the papers' problems written out literally.
 
-Our time is the report's `seconds.solve`, which includes building the matrices, after one warm-up.
-A peer's matrices are built outside its time, and it gets the same relative gap of 1e-6.
-
-    python benchmarks/solvers.py [equation_12 | general_backends | hyperkernel_48] ...
+tdl's time includes building its matrices. A peer's are built outside its time, and it gets the same
+relative gap of 1e-6.
 """
 
-import sys
-import time
 import warnings
 from dataclasses import replace
 
 import numpy as np
+import tables
+from measuring import Measured, call, compared
 from scipy import sparse
 from scipy.stats import norm
 
@@ -20,7 +18,9 @@ from tdl.api import standard_form
 from tdl.convex.algebra import flushed
 from tdl.convex.master import assemble
 from tdl.convex.simplex import repair
+from tdl.convex.solve import solve
 from tdl.fitting.compiling import compile_problem
+from tdl.parsing import parse_backend
 
 GAP = 1e-6
 LIMIT = 60.0
@@ -37,14 +37,19 @@ EQUATION_12 = [
     (10, "halfspaces", "auto", "30 * squared(t)"),
     (10, "halfspaces", 1, "10 * eps_insensitive(t)"),
     (10, "halfspaces", "auto", "100 * eps_insensitive(t, power=2)"),
-    ("EuStockMarkets", "halfspaces", "auto", "3 * abs(t)"),
+    *((name, "halfspaces", "auto", "3 * abs(t)") for name in [*tables.TUNING, *tables.UNSEEN]),
 ]
 GENERAL = [EQUATION_12[0], EQUATION_12[5]]
 
 
 def _ours(text, data=None, backend="native", repeats=3):
-    runs = [tdl.solve(tdl.parse(text), data=data, backend=backend) for _ in range(repeats)]
-    return min(runs, key=lambda run: run.report["seconds"]["solve"])
+    """The fit, and the time to build its problem and solve it."""
+    fit, solver = tdl.solve(tdl.parse(text), data=data).fit, parse_backend(backend)
+
+    def work():
+        return solve(compile_problem(fit.plan, fit.drawn, fit.basis)[0], solver)
+
+    return fit, call(work, repeats)
 
 
 def _case(columns, functions, bandwidth, loss):
@@ -53,27 +58,26 @@ def _case(columns, functions, bandwidth, loss):
         f"touchstone t = {functions}(count={FUNCTIONS})\n"
         f"model sv_mixture(bandwidth={bandwidth})\nminimize norm + {loss}\n"
     )
-    detail = f"{functions}, width {bandwidth}, {loss}"
+    detail = f"{functions}, {bandwidth}, `{loss}`"
     if isinstance(columns, str):
-        import tables
-
-        return f"{columns}, {detail}", text, tables.load(columns)[:ROWS]
+        frame = tables.load(columns)
+        frame = frame.sample(ROWS, random_state=0) if len(frame) > ROWS else frame
+        return f"{columns}, {len(frame):,} by {frame.shape[1]}", text, frame
     means = [[0] * columns, [1, 2] * (columns // 2)]
     text += f"data gaussians(means={means}, sd=1, rows={ROWS})"
-    return f"{columns} columns, {detail}", text, None
+    return f"{columns}, {detail}", text, None
 
 
-def _literal(result):
+def _literal(fit):
     """The fit's problem with every weight as a variable and the whole kernel matrix."""
-    problem, _ = compile_problem(result.fit.plan, result.fit.drawn, result.fit.basis)
+    problem, _ = compile_problem(fit.plan, fit.drawn, fit.basis)
     kernel = flushed(problem.quadratic.block(None, np.arange(len(problem.start))))
     terms = assemble(problem).terms
     return replace(terms, quadratic=kernel, matrix=flushed(terms.matrix))
 
 
 def _timed(work):
-    began = time.perf_counter()
-    return work(), time.perf_counter() - began
+    return call(work, repeats=1)
 
 
 def _conic(form):
@@ -92,7 +96,7 @@ def _clarabel(form):
     cones = [clarabel.ZeroConeT(zeros), clarabel.NonnegativeConeT(others)]
     settings, hessian = clarabel.DefaultSettings(), sparse.triu(form.hessian, format="csc")
     settings.verbose, settings.time_limit, settings.direct_solve_method = False, LIMIT, "faer"
-    settings.tol_gap_rel = settings.tol_feas = GAP
+    settings.tol_gap_rel, settings.tol_feas, settings.max_threads = GAP, GAP, 1
     return _timed(
         lambda: clarabel.DefaultSolver(hessian, form.cost, matrix, sides, cones, settings).solve().x
     )
@@ -130,8 +134,8 @@ def _cvxpy(form):
     objective = cp.quad_form(point, cp.psd_wrap(form.hessian)) / 2 + form.cost @ point
     programme = cp.Problem(cp.Minimize(objective), [form.matrix @ point == form.target])
     settings = {"tol_gap_rel": GAP, "tol_feas": GAP, "direct_solve_method": "faer"}
-    _, seconds = _timed(lambda: programme.solve("CLARABEL", time_limit=LIMIT, **settings))
-    return point.value, seconds
+    run = _timed(lambda: programme.solve("CLARABEL", time_limit=LIMIT, max_threads=1, **settings))
+    return Measured(run.seconds, point.value)
 
 
 def _ipopt(form):
@@ -143,7 +147,7 @@ def _ipopt(form):
 
     model = _model(form, form.start / form.size)
     options = {**IPOPT_OPTIONS, "tol": GAP, "max_wall_time": LIMIT, "hessian_constant": "yes"}
-    results, seconds = _timed(
+    run = _timed(
         lambda: SolverFactory("ipopt").solve(
             model,
             executable=find_ipopt(),
@@ -152,50 +156,43 @@ def _ipopt(form):
             raise_exception_on_nonoptimal_result=False,
         )
     )
-    values = results.solution_loader.get_vars()
-    return [values[model.x[index]] for index in range(form.size)], seconds
+    values = run.value.solution_loader.get_vars()
+    return Measured(run.seconds, [values[model.x[index]] for index in range(form.size)])
 
 
-def _row(job, peer, result, seconds, objective):
-    report = result.report
-    excess = (objective - report["objective"]) / abs(report["objective"])
-    check = f"the peer's objective is {excess:+.0e} from ours; our gap is {report['gap']:.0e}"
-    return {
-        "job": job,
-        "peer": peer,
-        "ours": report["seconds"]["solve"],
-        "theirs": seconds,
-        "check": check
-        + "; the peer hit its time limit, so its time is a lower bound" * (seconds >= LIMIT),
-    }
+def _row(job, ours, runs):
+    """Against the fastest of the `runs`, whose values are their objectives."""
+    row = compared(job, ours, runs)
+    theirs, objective = runs[row["peer"]], ours.value.objective
+    assert ours.value.status == "optimal"
+    return row | {"its objective": f"{(theirs.value - objective) / abs(objective):+.0e}"}
 
 
-def _race(job, result, peers):
-    """A row against the fastest of `peers`, whose weights are judged as ours are."""
-    literal = _literal(result)
+def _race(job, fit, ours, peers):
+    """The peers' weights are judged as ours are."""
+    literal = _literal(fit)
     form = standard_form(literal)
     runs = {name: peer(form) for name, peer in peers.items()}
-    name = min(runs, key=lambda name: runs[name][1])
-    point, seconds = runs[name]
-    weights = repair(np.asarray(point)[: form.size] / form.size, literal.cap)
-    return _row(job, name, result, seconds, literal.objective(weights))
+    for run in runs.values():
+        weights = repair(np.asarray(run.value)[: form.size] / form.size, literal.cap)
+        run.value = literal.objective(weights)
+    return _row(job, ours, runs)
 
 
 def equation_12():
     """The native backend against the faster of Clarabel and PIQP, for each loss."""
     for case in EQUATION_12:
         name, text, data = _case(*case)
-        peers = {"Clarabel": _clarabel, "PIQP": _piqp}
-        yield _race(f"equation 12: {name}", _ours(text, data), peers)
+        yield _race(name, *_ours(text, data), {"Clarabel": _clarabel, "PIQP": _piqp})
 
 
 def general_backends():
     """Each general backend inside tdl's loop against the same solver on the literal problem."""
-    for case in GENERAL:
-        name, text, data = _case(*case)
-        for backend, peer in (("scs", _scs), ("cvxpy", _cvxpy), ("ipopt", _ipopt)):
-            result = _ours(text, data, backend, repeats=2)
-            yield _race(f"equation 12 through {backend}: {name}", result, {backend: peer})
+    for backend, peer in (("scs", _scs), ("cvxpy", _cvxpy), ("ipopt", _ipopt)):
+        for case in GENERAL:
+            _, text, data = _case(*case)
+            job = f"`--backend {backend}`, {case[0]} columns"
+            yield _race(job, *_ours(text, data, backend, repeats=2), {backend: peer})
 
 
 def hyperkernel_48(rows=48, sigma=0.3, sigma_h=0.05, penalty=0.003):
@@ -204,7 +201,7 @@ def hyperkernel_48(rows=48, sigma=0.3, sigma_h=0.05, penalty=0.003):
 
     rng = np.random.default_rng(0)
     x = rng.standard_normal(rows) + 2 * (rng.random(rows) < 0.5)
-    result = _ours(
+    _, ours = _ours(
         f"model hyperkernel(sigma={sigma}, sigma_h={sigma_h}, standardize=false)\n"
         f"minimize nll + {penalty / (2 * rows)} * norm",
         x[:, None],
@@ -224,33 +221,20 @@ def hyperkernel_48(rows=48, sigma=0.3, sigma_h=0.05, penalty=0.003):
     total = -cp.sum(cp.log(sums @ share)) + penalty / 2 * cp.quad_form(share, cp.psd_wrap(kernel))
     runs = {}
     for solver, settings in {
-        "CLARABEL": {
+        "Clarabel": {
             "tol_gap_rel": GAP,
             "tol_feas": GAP,
             "time_limit": LIMIT,
             "direct_solve_method": "faer",
+            "max_threads": 1,
         },
         "SCS": {"eps_abs": GAP, "eps_rel": GAP, "time_limit_secs": LIMIT},
     }.items():
         programme = cp.Problem(cp.Minimize(total), [cp.sum(share) == 1])
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Solution may be inaccurate")
-            _, seconds = _timed(lambda: programme.solve(solver, **settings))  # noqa: B023
-        runs[solver] = (
-            seconds - programme.compilation_time,
-            programme.value / rows + np.log(rows - 1),
-        )
-    solver = min(runs, key=runs.get)
-    peer = {"CLARABEL": "Clarabel"}.get(solver, solver)
-    yield _row(f"hyperkernel, {rows} rows", peer, result, *runs[solver])
-
-
-if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (equation_12, general_backends, hyperkernel_48)}
-    for chosen in sys.argv[1:] or jobs:
-        for row in jobs[chosen]():
-            print(
-                f"{row['job']}: {row['ours']:.3f} s, {row['peer']} {row['theirs']:.2f} s, "
-                f"{row['theirs'] / row['ours']:.1f}x ({row['check']})",
-                flush=True,
-            )
+            run = _timed(lambda: programme.solve(solver.upper(), **settings))  # noqa: B023
+        # cvxpy gives the time of its compilation by the clock, which favours the peer.
+        objective = programme.value / rows + np.log(rows - 1)
+        runs[solver] = Measured(run.seconds - programme.compilation_time, objective)
+    yield _row(f"`hyperkernel`, {rows} rows", ours, runs)

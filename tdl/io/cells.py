@@ -10,10 +10,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tdl.arrays import Bools, Floats, Ints
+from tdl.errors import DataError
 from tdl.io.arrow import from_numpy, from_texts, matches, to_mask, to_numpy, where
 from tdl.io.date_text import Dates, read_dates, seconds_of
 from tdl.io.number_text import Amounts, read_numbers
-from tdl.schema.dates import DAY_SECONDS
+from tdl.schema.dates import DAY_SECONDS, beyond_calendar
 from tdl.schema.labels import Level, meaning, spell
 from tdl.schema.notation import GAP_MARKS, NUMBER_GAPS, Notation
 from tdl.schema.profile import Form
@@ -95,13 +96,14 @@ class Moments:
 
     @cached_property
     def dates(self) -> Dates:
-        if pa.types.is_date(self.raw.type):
-            return Dates.naive(seconds_of(self.raw.cast(pa.timestamp("s"))))
-        if not (zone := self.raw.type.tz):
-            return Dates.naive(seconds_of(self.raw))
-        seconds = seconds_of(pc.local_timestamp(self.raw))
-        offsets = np.rint(seconds - seconds_of(self.raw))
-        return Dates(seconds, offsets, np.zeros(len(seconds), bool), zone)
+        raw = self.raw.cast(pa.timestamp("s")) if pa.types.is_date(self.raw.type) else self.raw
+        seconds = seconds_of(raw)
+        # Databases write `infinity` as the last moment that they can hold.
+        seconds[beyond_calendar(seconds / DAY_SECONDS)] = np.nan
+        if not (zone := raw.type.tz):
+            return Dates.naive(seconds)
+        local = np.where(np.isnan(seconds), np.nan, seconds_of(pc.local_timestamp(raw)))
+        return Dates(local, np.rint(local - seconds), np.zeros(len(seconds), bool), zone)
 
     @property
     def numbers(self) -> Floats:
@@ -257,6 +259,10 @@ def read_cells(
     if types.is_decimal(kind):
         return read_cells(column.cast(pa.string()), replace(notation, decimal="."), "text")
     if types.is_timestamp(kind) or types.is_date(kind):
+        try:
+            column[:1].cast(pa.string())
+        except pa.ArrowInvalid:
+            raise DataError(f"a column of times is in the unknown zone {kind.tz!r}") from None
         return Moments(column, notation)
     if types.is_duration(kind):
         seconds = seconds_of(column.cast(pa.int64()).cast(pa.timestamp(kind.unit)))

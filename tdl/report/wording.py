@@ -76,10 +76,15 @@ def pair_sentence(pair: Report) -> str:
 def worst_table(misses: list[Report]) -> list[list[str]]:
     """Each query comes last and whole, so that it can be pasted."""
 
-    def shown(value: float | str) -> str:
-        return value if isinstance(value, str) else number(round(value, 9), 4)
+    def shown(*values: float | str) -> list[str]:
+        """In four digits, or as many more as tell the two apart."""
+        for digits in range(4, 10):
+            texts = [x if isinstance(x, str) else number(round(x, 9), digits) for x in values]
+            if len(set(texts)) > 1:
+                break
+        return texts
 
-    rows = ([shown(miss["model"]), shown(miss["table"]), miss["query"]] for miss in misses)
+    rows = ([*shown(miss["model"], miss["table"]), miss["query"]] for miss in misses)
     return [["model", "table", "worst answers"], *rows]
 
 

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from tdl.arrays import Floats
+from tdl.arrays import Bools, Floats
 
 DAY_SECONDS = 86_400
 UNITS = {"day": DAY_SECONDS, "hour": 3600, "minute": 60, "second": 1}
@@ -46,6 +46,11 @@ def from_iso(text: str, zone: str) -> float:
         return (moment - _EPOCH) / _DAY
     moment = moment if moment.tzinfo else moment.replace(tzinfo=time_zone(zone))
     return (moment - _EPOCH.replace(tzinfo=UTC)) / _DAY
+
+
+def beyond_calendar(days: Floats) -> Bools:
+    """Which days are more than one from the years 1 to 9999, and so are outside in every zone."""
+    return (days < _FIRST_DAY - 1) | (days > _LAST_DAY + 1)
 
 
 def showable(days: Floats, zone: str) -> Floats:

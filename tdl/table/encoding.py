@@ -1,4 +1,4 @@
-"""Between a user's rows and a model's matrix, for rows that are scored or sampled."""
+"""From a user's rows to a model's matrix, for rows that are scored or filled."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -17,13 +17,10 @@ from tdl.io.conventions import settle
 from tdl.io.files import open_files
 from tdl.io.frames import SOURCE, as_array, named_columns, open_columns, open_lazy
 from tdl.io.table_file import TableFile
-from tdl.io.writing import decode, write_csv
 from tdl.schema.columns import Column
 from tdl.schema.names import find_name
 from tdl.schema.notation import Notation
 from tdl.table.coding import code_batch, faults
-
-__all__ = ["decode", "encode", "encode_file", "encode_whole_file", "write_csv"]
 
 Notes = tuple[str, ...]
 

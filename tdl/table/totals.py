@@ -215,8 +215,9 @@ def _subtotals(values: Floats) -> tuple[list[int], int] | None:
     A last row may add up all the groups. Also gives how many times the rows hold the others.
     """
     # Nearly every column fails at its last row.
-    misses = np.abs(np.cumsum(values[-2::-1]) - values[-1] * np.array([[1], [2]]))
-    if values[-1] < 2 * values[values > 0].min() or misses.min() > 1e-9 * values[-1]:
+    sums, wanted, slack = np.cumsum(values[-2::-1]), values[-1] * np.r_[1, 2], 1e-9 * values[-1]
+    met = np.searchsorted(sums, wanted - slack) < np.searchsorted(sums, wanted + slack, "right")
+    if not met.any() or values[-1] < 2 * values[values > 0].min():
         return None
     rows: list[int] = []
     start, reach = 0, 64

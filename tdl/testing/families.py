@@ -126,7 +126,7 @@ def _check_tree(components: Components) -> None:
 
 def _check_factor(factor: Factor, name: str) -> None:
     if isinstance(factor, Categorical):
-        masses, states = factor.masses, len(factor.column.levels) + factor.column.gaps
+        masses, states = factor.masses, factor.column.state_count
         expect(len(masses) == states, f"{name} needs {states} rows of masses, not {len(masses)}")
     else:
         expect(np.isfinite([factor.centres, factor.widths]).all(), f"{name} has NaN or infinity")

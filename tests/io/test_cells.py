@@ -12,8 +12,9 @@ from tdl.errors import DataError
 from tdl.io import batches
 from tdl.io.readers import delimited
 from tdl.io.table_file import TableFile
+from tdl.io.writing import decode
 from tdl.schema.declared import Category, Integer
-from tdl.table.encoding import decode, encode
+from tdl.table.encoding import encode
 from tdl.table.loading import load_table
 
 

@@ -16,8 +16,9 @@ import tdl
 from tdl.errors import DataError
 from tdl.io import batches
 from tdl.io.table_file import TableFile
+from tdl.io.writing import decode
 from tdl.table import loading
-from tdl.table.encoding import decode, encode
+from tdl.table.encoding import encode
 from tdl.table.loading import load_table
 
 FRAME = pd.DataFrame(
@@ -84,6 +85,30 @@ def test_a_database_with_several_tables(tmp_path, write):
         assert_same(load_table(TableFile(path, name=name)))
     spec = tdl.parse('data table("a%20b#.db", name="other")\nmodel kde', folder=tmp_path)
     assert tdl.solve(spec).report["rows"] == 6
+
+
+def test_an_index_does_not_reorder_the_rows_of_sqlite(tmp_path):
+    frame = pd.DataFrame({"sex": ["M", "F", "M", "M"], "note": "a long text " * 9})
+    with closing(sqlite3.connect(path := tmp_path / "t.db")) as database:
+        frame.to_sql("t", database, index=False)
+        database.execute("CREATE INDEX by_sex ON t (sex)")
+    spec = tdl.parse("column sex\npopulation 6\nknown P(sex = F) = 0.5")
+    np.testing.assert_allclose(tdl.row_weights(spec, data=path), [1, 3, 1, 1], rtol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["DATE", "TIMESTAMP", "TIMESTAMPTZ"])
+def test_an_infinite_date_is_refused(tmp_path, kind):
+    with duckdb.connect(path := tmp_path / "t.duckdb") as database:
+        days = "if(i = 3, 'infinity', '2020-01-0' || i)"
+        database.execute(f"CREATE TABLE t AS SELECT {days}::{kind} AS day FROM range(1, 9) r(i)")
+    with pytest.raises(DataError, match=r"row 3, column 'day'.* is not a date"):
+        load_table(TableFile(path))
+
+
+def test_an_unknown_zone_is_refused():
+    times = pa.array([0, 60], pa.timestamp("s", "Nowhere/Land"))
+    with pytest.raises(DataError, match="unknown zone 'Nowhere/Land'"):
+        load_table(None, frame={"at": times})
 
 
 def test_a_view_reads_no_other_file(tmp_path):

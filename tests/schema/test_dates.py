@@ -13,9 +13,10 @@ from tdl.cli.ask import ask
 from tdl.density import from_bytes
 from tdl.errors import DataError
 from tdl.io.table_file import TableFile
+from tdl.io.writing import decode, write_csv
 from tdl.schema.declared import Date, Datetime
 from tdl.table import loading
-from tdl.table.encoding import decode, encode, write_csv
+from tdl.table.encoding import encode
 from tdl.table.loading import load_table
 
 

@@ -8,8 +8,9 @@ import pytest
 from tdl.errors import DataError
 from tdl.io.readers import delimited
 from tdl.io.table_file import TableFile
+from tdl.io.writing import decode, write_csv
 from tdl.schema.columns import UNSEEN, Column
-from tdl.table.encoding import decode, encode, encode_file, write_csv
+from tdl.table.encoding import encode, encode_file
 from tdl.table.loading import load_table
 
 NAN = np.nan

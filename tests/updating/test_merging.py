@@ -11,8 +11,8 @@ from click.testing import CliRunner
 import tdl
 from tdl.accuracy.cases import Cases, GroupCases
 from tdl.cli import main
+from tdl.io.writing import decode
 from tdl.schema.columns import Column
-from tdl.table.encoding import decode
 from tdl.updating import merging, parts
 from tdl.updating.inheritance import of_sample
 from tdl.updating.parts import Part

@@ -2,7 +2,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import ClassVar
 
-from tdl.api import QP_TERMS, Answer, ProblemTerm, Restricted, option, standard_form
+from tdl.api import QP_TERMS, PrimalDual, ProblemTerm, Subproblem, option, standard_form
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Piqp:
     def unavailable() -> str | None:
         return None if find_spec("piqp") else "piqp is not installed"
 
-    def solve(self, problem: Restricted) -> Answer:
+    def solve(self, problem: Subproblem) -> PrimalDual:
         import piqp
 
         form = standard_form(problem)

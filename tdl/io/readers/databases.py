@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -67,10 +68,6 @@ def _quoted(*names: str) -> str:
     return ".".join('"' + name.replace('"', '""') + '"' for name in names)
 
 
-def _select(table: Sequence[str], names: Sequence[str]) -> str:
-    return f"SELECT {', '.join(map(_quoted, names))} FROM {_quoted(*table)}"
-
-
 def _column_names(database: Any, table: Sequence[str]) -> list[str]:
     cursor = database.execute(f"SELECT * FROM {_quoted(*table)} LIMIT 0")
     return [column[0] for column in cursor.description]
@@ -78,16 +75,19 @@ def _column_names(database: Any, table: Sequence[str]) -> list[str]:
 
 def _read_sqlite(source: str, path: Path, table: str, names: list[str]) -> Iterator[list[Any]]:
     with _sqlite(source, path) as database:
-        cursor = database.execute(_select([table], names))
-        while rows := cursor.fetchmany(batch_rows(len(names))):
-            yield list(zip(*rows, strict=True))
+        # Asked for some columns only, SQLite gives them in the order of an index that has them.
+        cursor = database.execute(f"SELECT * FROM {_quoted(table)}")
+        stored = [column[0] for column in cursor.description]
+        while rows := cursor.fetchmany(batch_rows(len(stored))):
+            yield [list(map(itemgetter(stored.index(name)), rows)) for name in names]
 
 
 def _read_duckdb(
     source: str, path: Path, table: Sequence[str], names: list[str]
 ) -> Iterator[list[Any]]:
     with _duckdb(source, path) as database:
-        for batch in database.sql(_select(table, names)).to_arrow_reader(batch_rows(len(names))):
+        select = f"SELECT {', '.join(map(_quoted, names))} FROM {_quoted(*table)}"
+        for batch in database.sql(select).to_arrow_reader(batch_rows(len(names))):
             yield batch.columns
 
 
