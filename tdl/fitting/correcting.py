@@ -120,6 +120,8 @@ def _nearest(plan: Plan, space: OnRows | Junction, backend: Backend) -> tuple[Pl
     for part in _ROUNDINGS if any(fact.rounding for fact in plan.known) else _ROUNDINGS[:1]:
         with step("retrying within the rounding" if part else "weighing by the facts"):
             known = tuple(fact.rounded(part) for fact in plan.known) if part else plan.known
+            if not part and isinstance(space, OnRows) and (raked := space.raked(known)):
+                return plan, raked
             facts = FactBands(known, space)
             found = space.nearest(facts.at(0.0)[0])
         if found.violation <= MET:

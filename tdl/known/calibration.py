@@ -6,7 +6,6 @@ With caps it is the truncated raking of Deville & Sarndal (1992).
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,12 +18,14 @@ from tdl.events import formulas
 from tdl.events.binding import LinearForm
 from tdl.events.formulas import Formula
 from tdl.known.entropy import MET, Projection, Stacked, project
-from tdl.known.measures import Product, Scope, by_scope
+from tdl.known.facts import Known
+from tdl.known.measures import Product, Scope, by_scope, indicators, scopes
 from tdl.schema.columns import Column
 
 # A row whose weight falls to this part of its own is one that the facts leave no room for.
 _VANISHED = 1e-6
-_CACHED_TERMS = 1024
+# Raking ends at this miss, and gives up unless so many sweeps halve it.
+_RAKED, _PATIENCE = 1e-9, 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +54,37 @@ class OnRows:
             again = self._projected(stacked, vanished)
             return again if again.violation <= MET else found
         return found
+
+    def raked(self, known: Sequence[Known]) -> Projection | None:
+        """`nearest` by proportional fitting, which is quicker; or None if it does not serve.
+
+        It takes exact shares of events that are disjoint wherever they read the same columns.
+        """
+        if self.least or self.most < math.inf or not all(fact.marginal for fact in known):
+            return None
+        (events, shares), margins = zip(*(fact.share for fact in known), strict=True), []
+        for scope, places in scopes(events).items():
+            kind, points = self._distinct(scope)
+            inside = indicators([events[place] for place in places], points)
+            totals = np.array([shares[place] for place in places])
+            if inside.sum(axis=0).max() > 1 or (rest := 1 - totals.sum()) < -_RAKED:
+                return None
+            # Cell 0 has the rows that are in no event.
+            cells = (np.arange(1, len(places) + 1) @ inside).astype(np.intp)[kind]
+            margins.append((cells, np.r_[rest * (rest > _RAKED), totals]))
+        weights, misses = self.start.copy(), [math.inf] * _PATIENCE
+        # Where many columns move together, a new order for each sweep takes far fewer of them.
+        rng = np.random.default_rng(0)
+        while misses[-1] > _RAKED:
+            misses.append(0.0)
+            for cells, totals in map(margins.__getitem__, rng.permutation(len(margins))):
+                found = np.bincount(cells, weights, len(totals))
+                misses[-1] = max(misses[-1], np.abs(found - totals).max())
+                weights *= (totals / np.where(found > 0, found, 1)).take(cells, mode="clip")
+            if not misses[-1] < misses[-1 - _PATIENCE] / 2:
+                return None
+        logs = np.log(np.where(weights > 0, weights / self.start, 1))
+        return Projection(weights, float(weights @ logs), 0.0, misses[-1])
 
     def widening(self, bands: Sequence[Band], backend: Backend) -> Widening:
         """The least weights are set aside, and the rest are scaled to add to 1."""
@@ -83,24 +115,13 @@ class OnRows:
 
     def _rows(self, scope: Scope, events: list[Formula]) -> Any:
         """Each event is tested once for each distinct combination of its columns' cells."""
-        from scipy import sparse
+        if len(events) <= 2:
+            return indicators(events, self.values)
+        kind, points = self._distinct(scope)
+        return indicators(events, points).tocsc()[:, kind].tocsr()
 
-        kind, points = self._distinct(scope if len(events) > 2 else None)
-        holds = lru_cache(_CACHED_TERMS)(lambda term: formulas.holds(term, points))
-        inside = []
-        for event in events:
-            own = np.ones(len(points), bool)
-            for term in formulas.terms(event):
-                own &= holds(term)
-            inside.append(np.flatnonzero(own))
-        starts, found = np.cumsum([0, *map(len, inside)]), np.concatenate(inside)
-        matrix = sparse.csr_array((np.ones(len(found)), found, starts), (len(events), len(points)))
-        return matrix if kind is None else sparse.csc_array(matrix)[:, kind].tocsr()
-
-    def _distinct(self, scope: Scope | None) -> tuple[Ints | None, Floats]:
+    def _distinct(self, scope: Scope) -> tuple[Ints, Floats]:
         """Each row's number among the distinct rows of these columns, and those rows."""
-        if scope is None:
-            return None, self.values
         kind, count = np.zeros(len(self.start), np.intp), 1
         for position in scope:
             column, cells = self.columns[position], self.values[:, position]

@@ -48,6 +48,12 @@ class Known:
         return near and not isinstance(self.subject, LinearForm)
 
     @property
+    def marginal(self) -> bool:
+        """Whether it gives an event's exact share of all the rows."""
+        exact = self.condition == formulas.ALWAYS and not self.tolerance()
+        return exact and not isinstance(self.subject, LinearForm)
+
+    @property
     def share(self) -> tuple[Formula, float]:
         """The event within its condition, and its share. A certainty is given as its complement."""
         event, share = cast(Formula, self.subject), self.fact.value / self.unit

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -25,6 +26,7 @@ NEGLIGIBLE = 1e-9
 # With fewer events than this on the same columns, finding the components that are alike costs
 # more than it saves.
 _SHARED = 4
+_CACHED_TERMS = 1024
 
 Scope = tuple[int, ...]
 
@@ -47,15 +49,35 @@ class Measure(Protocol):
         """E[form; the event holds], shape (variables,)."""
 
 
+def scopes(events: Sequence[Formula]) -> dict[Scope, list[int]]:
+    """The places of the events that read each set of columns."""
+    groups: defaultdict[Scope, list[int]] = defaultdict(list)
+    for place, event in enumerate(events):
+        groups[tuple(formulas.positions(event))].append(place)
+    return groups
+
+
+def indicators(events: Sequence[Formula], points: Floats) -> Any:
+    """A sparse matrix of shape (events, points)."""
+    from scipy import sparse
+
+    holds, inside = lru_cache(_CACHED_TERMS)(lambda term: formulas.holds(term, points)), []
+    for event in events:
+        own = np.ones(len(points), bool)
+        for term in formulas.terms(event):
+            own &= holds(term)
+        inside.append(np.flatnonzero(own))
+    starts, found = np.cumsum([0, *map(len, inside)]), np.concatenate(inside)
+    return sparse.csr_array((np.ones(len(found)), found, starts), (len(events), len(points)))
+
+
 def by_scope(
     events: Sequence[Formula], variables: int, rows: Callable[[Scope, list[Formula]], Any]
 ) -> Any:
     """The sparse `rows` of each set of events that read the same columns, in the events' order."""
     from scipy import sparse
 
-    groups: defaultdict[Scope, list[int]] = defaultdict(list)
-    for place, event in enumerate(events):
-        groups[tuple(formulas.positions(event))].append(place)
+    groups = scopes(events)
     parts = in_parallel(lambda scope: rows(scope, [events[i] for i in groups[scope]]), groups)
     stacked = sparse.vstack([sparse.csr_array((0, variables)), *parts], format="csr")
     order = np.argsort([place for places in groups.values() for place in places])

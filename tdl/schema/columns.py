@@ -190,7 +190,7 @@ class Column:
 
     def states(self, cells: Floats) -> Ints:
         """The state of each cell of a category: its level's index, and for a gap the last."""
-        return np.nan_to_num(cells, nan=len(self.levels)).astype(np.intp)
+        return np.fmin(cells, len(self.levels)).astype(np.intp)
 
     def code(self, label: Level, *, exact: bool = False) -> int | None:
         """The index of the level that is spelled so, or else that means the same (`100.0`).

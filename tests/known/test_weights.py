@@ -39,8 +39,9 @@ def weights_of(text, rows, **options):
     return tdl.row_weights(tdl.parse(text), data=rows, **options)
 
 
-def test_they_are_rakings(rows):
-    np.testing.assert_allclose(weights_of(SPEC, rows), raked(rows, np.ones(400)), rtol=1e-6)
+@pytest.mark.parametrize("more", ["", "known mean(w) = 1 within 5"], ids=["raked", "by the dual"])
+def test_they_are_rakings(rows, more):
+    np.testing.assert_allclose(weights_of(SPEC + more, rows), raked(rows, np.ones(400)), rtol=1e-6)
     found = weights_of(SPEC, rows.drop(columns="w"), weights=rows["w"])
     np.testing.assert_allclose(found, raked(rows, rows["w"]), rtol=1e-6)
 

@@ -23,7 +23,7 @@ from tdl.events.binding import LinearForm
 from tdl.events.formulas import Formula
 from tdl.known.entropy import MET, Projection, Stacked, project
 from tdl.known.flattest.cells import Cells
-from tdl.known.measures import Scope, by_scope
+from tdl.known.measures import Scope, by_scope, indicators
 from tdl.model.components import Components
 from tdl.model.conditional import Conditional
 from tdl.model.mixture import Mixture
@@ -119,12 +119,7 @@ class Junction:
         def rows(scope: Scope, own: list[Formula]) -> Any:
             if all(map(formulas.is_boxed, own)):
                 points = self._points(scope, [self.cells[p].at(0.5) for p in scope])
-                inside = [np.flatnonzero(formulas.holds(event, points)) for event in own]
-                starts, found = np.cumsum([0, *map(len, inside)]), np.concatenate(inside)
-                shape = len(own), len(points)
-                return self._spread(
-                    scope, sparse.csr_array((np.ones(len(found)), found, starts), shape)
-                )
+                return self._spread(scope, indicators(own, points))
             return self._spread(scope, sparse.csr_array([self._mean(scope, e) for e in own]))
 
         return by_scope(events, len(self.start), rows)
