@@ -111,7 +111,13 @@ class OnRows:
             weights = start * np.exp(logs)
             return weights, float(weights.sum() - 1 - weights @ (logs + prices))
 
-        return project(bands, tilt)
+        def curvature(weights: Floats) -> Floats:
+            inside = (weights > 1.000001 * self.least * start) & (
+                weights / self.most < 0.999999 * start
+            )
+            return np.asarray(weights * inside)
+
+        return project(bands, tilt, curvature)
 
     def _rows(self, scope: Scope, events: list[Formula]) -> Any:
         """Each event is tested once for each distinct combination of its columns' cells."""

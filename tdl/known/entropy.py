@@ -18,6 +18,7 @@ MET = 1e-7
 # Each round starts L-BFGS again, with the multipliers scaled for the weights that it has reached.
 _ROUNDS = (10, 60, 150, 300, 600, 1200, 2400)
 _TOLERANCE = 1e-9
+_NEWTON_STEPS = 20
 
 # From each variable's price, to the tilted variables and the log of their normalising constant.
 Tilt = Callable[[Floats], tuple[Floats, float]]
@@ -58,14 +59,22 @@ class Stacked:
         return np.asarray(part.sum(axis=0) > 0)
 
 
-def project(bands: Stacked, tilt: Tilt) -> Projection:
-    """The best point found. If the bands conflict, its `violation` is over `MET`."""
+def project(
+    bands: Stacked, tilt: Tilt, curvature: Callable[[Floats], Floats] | None = None
+) -> Projection:
+    """The best point found. If the bands conflict, its `violation` is over `MET`.
+
+    If each variable is tilted by its own price alone, `curvature` gives how fast they fall with
+    those. Newton's steps then follow the second round, for bands that are nearly dependent.
+    """
     dual = _Dual(bands, tilt)
     best = dual.projection()
     for number, steps in enumerate(_ROUNDS):
         if dual.settled():
             break
         dual.descend(steps)
+        if curvature and number == 1:
+            dual.newton(curvature)
         found = dual.projection()
         stalled = number > 2 and not found.violation < best.violation / 2
         best = found if found.violation <= max(best.violation, MET / 10) else best
@@ -101,9 +110,7 @@ class _Dual:
 
     def settled(self) -> bool:
         """Whether each multiplier's slope is nil, or holds it at its bound."""
-        at, slopes = self._multipliers, self._slopes
-        free = np.where(slopes > 0, at > self._least, at < self._most)
-        return bool((np.abs(slopes[free]) <= _TOLERANCE * self._spreads()[free]).all())
+        return bool((np.abs(self._slopes) <= _TOLERANCE * self._spreads())[self._free()].all())
 
     def descend(self, steps: int) -> None:
         from scipy.optimize import Bounds, minimize
@@ -131,10 +138,35 @@ class _Dual:
         if not np.array_equal(found.x / spreads, self._multipliers):
             self._evaluate(found.x / spreads)
 
+    def newton(self, curvature: Callable[[Floats], Floats]) -> None:
+        """Projected, damped steps, for as long as they lower the cost."""
+        from scipy.linalg import cho_factor, cho_solve
+
+        for _ in range(_NEWTON_STEPS):
+            if self.settled() or self.unbounded:
+                return
+            at, cost, spreads, free = self._multipliers, self._cost, self._spreads(), self._free()
+            own, slopes = self._bands.matrix[self._rows[free]], (self._slopes / spreads)[free]
+            hessian = (own * curvature(self._weights) @ own.T).toarray()
+            hessian /= np.outer(spreads[free], spreads[free])
+            hessian[np.diag_indices_from(hessian)] += 1e-10 + 0.01 * np.linalg.norm(slopes)
+            step = np.zeros(len(at))
+            step[free] = cho_solve(cho_factor(hessian), slopes) / spreads[free]
+            for length in (1, 0.3, 0.1, 0.01, 0):
+                self._evaluate(np.clip(at - length * step, self._least, self._most))
+                if self._cost <= cost + 1e-14:
+                    break
+            if not length:
+                return
+
     def projection(self) -> Projection:
         gap = float(self._multipliers @ self._slopes)
         violation = float(np.nan_to_num(np.abs(self._bands.excess(self._values)).max(), nan=np.inf))
         return Projection(self._weights, max(gap - self._cost, 0.0), abs(gap), violation)
+
+    def _free(self) -> Bools:
+        at = self._multipliers
+        return np.where(self._slopes > 0, at > self._least, at < self._most)
 
     def _spreads(self) -> Floats:
         """The root of the dual's curvature in each multiplier, near enough."""
