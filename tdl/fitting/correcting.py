@@ -1,5 +1,6 @@
 """Meeting `known` facts: in the rows' weights, in a fitted model, or with no rows at all."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -9,27 +10,34 @@ from tdl.arrays import Floats
 from tdl.convex.backend import Backend
 from tdl.errors import InputError, SolverError
 from tdl.events.conditioning import Conditioned
+from tdl.events.expansion import as_boxes
 from tdl.events.formulas import ALWAYS
 from tdl.fitting.conflicts import Limit, explain
 from tdl.fitting.drawing import stream
 from tdl.fitting.plan import Correction, Plan
+from tdl.fitting.terms import Deviance
 from tdl.known.bands import FactBands
 from tdl.known.calibration import OnRows
 from tdl.known.entropy import MET, Projection
+from tdl.known.facts import boxes_of
 from tdl.known.flattest.domain import junction_for
 from tdl.known.flattest.junction import Junction
 from tdl.known.nudging.copies import with_copies
 from tdl.known.nudging.newton import distance, nudged
 from tdl.known.nudging.zeros import bounded, eased, listed
 from tdl.model.mixture import Mixture
-from tdl.progress import log, step
+from tdl.plugin.contracts import Goal
+from tdl.progress import step
 
 # The parts of their rounding by which cross-tabs that disagree are allowed to be off, in turn.
 _ROUNDINGS = (0.0, 0.25, 0.5, 1.0)
-# The share of the mass that copied states take at each try. After the first, short grids are lists.
-_SHARES, _COPIES = (0.0, 0.0, 0.2, 0.99), 300
+# The most facts that get a copied state each, and the share of the mass that the copies take.
+# If all else fails, every fact gets some, and they take nearly all of it.
+_COPIES, _COPIED = 60, 0.05
 # The squared Hellinger distance from the fit within which no other try is made.
 _NEAR = 0.01
+# The loss on the facts' events, as a part of the usual `deviance`.
+_EMPHASIS = 0.3
 _DRAWN_ROWS = 20_000
 
 
@@ -68,6 +76,16 @@ def row_weights(plan: Plan, backend: Backend) -> Floats:
     return weights
 
 
+def fact_goals(plan: Plan) -> list[Goal]:
+    """A loss on the facts' events, so that a fit to reweighted rows ends near to meeting them."""
+    table, found = plan.table, boxes_of(plan.known, plan.table.columns)
+    if not found or table.weights is plan.as_read.weights:
+        return []
+    boxes = as_boxes(found, table.columns)
+    loss, (targets,) = Deviance("facts"), table.means([boxes])
+    return [loss.goal(boxes, targets, _EMPHASIS * loss.usual_coefficient(table), table)]
+
+
 def meeting_facts(plan: Plan, mixture: Mixture, fixed: bool) -> Mixture:
     """A mixture that was fitted to corrected rows, moved until it meets the facts itself.
 
@@ -75,20 +93,30 @@ def meeting_facts(plan: Plan, mixture: Mixture, fixed: bool) -> Mixture:
     """
     rng = stream(plan.spec.seed, "copies of states")
     mixture, known = eased(mixture, plan.known, plan.table.observations)
-    fitted, found = mixture, list[tuple[float, Mixture]]()
-    for number, share in enumerate(_SHARES):
-        if number == 1:
-            mixture = listed(mixture, sorted({p for fact in known for p in fact.positions}))
-        if (number == 1 and mixture is fitted) or (found and share and (fixed or share > 0.5)):
-            continue
-        with step("retrying with a more flexible model" if number else "meeting the facts"):
-            copies = 0 if fixed else _COPIES
-            start = with_copies(mixture, known, share, copies, rng) if share else mixture
-            if met := nudged(start, known):
-                found.append((distance(met, fitted), met))
-                log(f"it moved by a squared Hellinger distance of {found[-1][0]:.2g}")
-                if found[-1][0] <= _NEAR:
-                    break
+    with step("meeting the facts"):
+        moved, missed = nudged(mixture, known)
+    if not missed and (far := distance(moved, mixture)) <= _NEAR:
+        return moved
+    found = [] if missed else [(far, moved)]
+    lists = listed(mixture, sorted({p for fact in known for p in fact.positions}))
+
+    def starts() -> Iterator[Mixture]:
+        if lists is not mixture:
+            yield lists
+        if missed:
+            yield with_copies(moved, missed[:_COPIES], _COPIED, 0, rng)
+        elif not fixed:
+            yield with_copies(lists, known, _COPIED, _COPIES, rng)
+        if not found:
+            yield with_copies(lists, known, 0.99, 0 if fixed else 5 * _COPIES, rng)
+
+    for start in starts():
+        with step("retrying with a more flexible model"):
+            moved, missed = nudged(start, known)
+        if not missed:
+            found.append((distance(moved, mixture), moved))
+            if found[-1][0] <= _NEAR or len(known) > _COPIES:
+                break
     if found:
         return min(found, key=lambda pair: pair[0])[1]
     raise SolverError(

@@ -34,7 +34,7 @@ from tdl.convex.working_set import TooManyWeightsError
 from tdl.errors import PluginError, SolverError, placed
 from tdl.fitting.compiling import compile_problem
 from tdl.fitting.conflicts import ConflictError, Limit, explain
-from tdl.fitting.correcting import meeting_facts
+from tdl.fitting.correcting import fact_goals, meeting_facts
 from tdl.fitting.description import budget, describe, saved_size
 from tdl.fitting.drawing import Drawn, stream
 from tdl.fitting.guarantees import as_saved, corrected, exactly, finer, with_corrected_facts
@@ -260,6 +260,8 @@ def _goals(plan: Plan, drawn: Mapping[str, Drawn]) -> tuple[Goal, ...]:
         batch = drawn[loss.touchstone].spare or drawn[loss.touchstone].train
         if len(batch.targets):
             goals.append(loss.goal(batch.functions, batch.targets, coefficient, plan.table))
+    if goals and plan.correction and not plan.banded:
+        goals += fact_goals(plan)
     for name, epsilon in sorted(plan.constraints.items()):
         batch = drawn[name].train
         if count := len(batch.targets):

@@ -1,6 +1,8 @@
 """Facts from outside the data, matched to a table's columns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -8,6 +10,7 @@ import numpy as np
 from tdl.errors import InfeasibleError, SpecError
 from tdl.events import formulas
 from tdl.events.binding import Binder, LinearForm
+from tdl.events.expansion import Cell, expand
 from tdl.events.formulas import Formula, Gap
 from tdl.known.reading.files import read_listing
 from tdl.known.reading.lines import Line
@@ -16,6 +19,7 @@ from tdl.language.diagnostics import check_each
 from tdl.language.parser import parse_query
 from tdl.language.queries import Linear
 from tdl.language.spec import Fact, Spec
+from tdl.schema.columns import Column
 from tdl.table.table import Table
 
 MOST_FACTS = 5000
@@ -53,7 +57,7 @@ class Known:
         exact = self.condition == formulas.ALWAYS and not self.tolerance()
         return exact and not isinstance(self.subject, LinearForm)
 
-    @property
+    @cached_property
     def share(self) -> tuple[Formula, float]:
         """The event within its condition, and its share. A certainty is given as its complement."""
         event, share = cast(Formula, self.subject), self.fact.value / self.unit
@@ -61,13 +65,13 @@ class Known:
             event, share = formulas.complement(event), 0.0
         return formulas.every(event, self.condition), share
 
-    @property
+    @cached_property
     def positions(self) -> list[int]:
         """The columns that it reads."""
         own = self.subject.positions if isinstance(self.subject, LinearForm) else ()
         return sorted({*own, *formulas.positions(self._events)})
 
-    @property
+    @cached_property
     def compares(self) -> bool:
         """Whether it compares columns, so that a model's answer is in general only an estimate."""
         ranked = isinstance(self.subject, LinearForm) and self.fact.query.level is not None
@@ -96,6 +100,17 @@ class Known:
             return self
         more = replace(self.fact, epsilon=self.tolerance() + part * self.rounding)
         return replace(self, fact=more)
+
+
+def boxes_of(known: Sequence[Known], columns: Sequence[Column]) -> list[list[dict[int, Cell]]]:
+    """Each box of the events that the facts tell apart, as a union by itself."""
+    binder, events = Binder(columns), {}
+    for fact in known:
+        if isinstance(subject := fact.subject, LinearForm):
+            ranked = fact.fact.query.level is not None
+            subject = binder.compare(subject, "<=", fact.fact.value) if ranked else fact.summed
+        events[formulas.every(subject, fact.condition)] = True
+    return [[box] for event in events for box in expand(event, columns) or ()]
 
 
 def read_known(spec: Spec, table: Table) -> tuple[tuple[Known, ...], float | None]:

@@ -130,14 +130,17 @@ class AsAsked:
     def probabilities(self, events: Sequence[Formula]) -> Any:
         from scipy import sparse
 
-        return sparse.csr_array(self._view.probabilities(events)[0][:, None])
+        own = _batch(tuple(events), self.mixture.columns)
+        return sparse.csr_array(own.integrate(self.mixture)[0][:, None])
 
     def partial_mean(self, form: LinearForm, event: Formula) -> Floats:
-        return np.array(self._view.total(form, event)[:1])
+        return np.array(View.of(self.mixture).total(form, event)[:1])
 
-    @property
-    def _view(self) -> View:
-        return View.of(self.mixture)
+
+@lru_cache(4)
+def _batch(events: tuple[Formula, ...], columns: tuple[Column, ...]) -> Events:
+    """The last few are kept, since every step toward some facts asks about the same events."""
+    return Events(events, columns)
 
 
 @dataclass(frozen=True, eq=False)

@@ -38,6 +38,7 @@ UNNAMED = "the condition has a label that the model pools with others"
 # A group's most extreme row is taken to lie within the quantile that it passes this rarely.
 _FAR = 0.02
 _ALMOST_ALL = 1 - 1e-12
+_DETERMINED = 1e-3
 
 
 class Interval(NamedTuple):
@@ -111,7 +112,10 @@ class Judge:
         else:
             ends = self._event(query, view, value, error)
         if self.accuracy.known:
-            ends[2] *= self._totals.left(query, self.view.condition)
+            ends[2] *= (left := self._totals.left(query, self.view.condition))
+            if left < _DETERMINED:
+                # The facts fix this answer, in the rows and in the model alike.
+                ends[:2] = value + _DETERMINED * (ends[:2] - value) + [-error, error]
         return Interval(*ends.tolist())
 
     def statistics(

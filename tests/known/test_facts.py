@@ -246,3 +246,14 @@ def test_a_few_components_move_to_where_the_facts_are():
 @pytest.mark.parametrize("value", ["500", "1e5", "1e300"])
 def test_a_mean_far_beyond_the_rows_is_infeasible(survey, value):
     assert "mean(age)" in str(conflict(f"known mean(age) = {value}", survey))
+
+
+def test_facts_on_pairs_of_columns_need_no_more_states():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.lognormal(size=(400, 2)), columns=["x", "y"])
+    rows = rows.assign(a=rng.choice(list("pqr"), 400), b=rng.choice(list("uv"), 400))
+    shares = {f"P(a = {a} and b = {b})": 0.22 - 0.1 * (b == "u") for a in "pq" for b in "uv"}
+    spec = tdl.parse("\n".join(f"known {query} = {share}" for query, share in shares.items()))
+    result = tdl.solve(spec, data=rows)
+    np.testing.assert_allclose(result.density.ask(shares), list(shares.values()), atol=1e-6)
+    assert len(result.density.weights) <= len(result.fit.basis.start)

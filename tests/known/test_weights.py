@@ -97,3 +97,19 @@ def test_the_command_writes_a_line_for_each_row_and_reports_their_spread(rows, t
 def test_there_are_none_without_rows():
     with pytest.raises(tdl.InputError, match="no rows"):
         weights_of("column x: real(min=0, max=1)", None)
+
+
+def test_two_way_tables_that_lack_their_smallest_cells_are_met():
+    rng = np.random.default_rng(0)
+    common = rng.normal(size=(3000, 1))
+    rows = pd.DataFrame(np.rint(2 * (common + rng.normal(size=(3000, 3)))), columns=list("abc"))
+    rows["w"], cells = rng.lognormal(0, 0.5, 3000), []
+    for pair in (["a", "b"], ["a", "c"], ["b", "c"]):
+        cells += [(pair, key, own) for key, own in rows.groupby(pair) if len(own) > 1]
+    shares = [own.w.sum() / rows.w.sum() for *_, own in cells]
+    lines = [
+        f"known P({x} = {key[0]} and {y} = {key[1]}) = {share:.17f}"
+        for ((x, y), key, _), share in zip(cells, shares, strict=True)
+    ]
+    found = weights_of("\n".join(lines), rows) / 3000
+    np.testing.assert_allclose([found[own.index].sum() for *_, own in cells], shares, atol=1e-7)

@@ -127,4 +127,5 @@ def test_weights_and_known_totals_change_the_standard_error(frame):
     known = tdl.solve(tdl.parse("known mean(start) = 100"), data=rows).density
     fixed, close, free = known.answers(["mean(start)", "mean(end)", "P(shop = a)"])
     assert fixed.se < 1e-6 and close.se < rows.end.sem() / 3
+    assert fixed.low < 100 < fixed.high < 100 + fixed.error + (close.high - close.low) / 100
     assert free.se == pytest.approx((rows.shop == "a").sem(), rel=0.1)

@@ -9,11 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from tdl.arrays import Ints
-from tdl.events import formulas
-from tdl.events.binding import Binder, LinearForm
-from tdl.events.expansion import as_boxes, expand
-from tdl.events.formulas import Formula
-from tdl.known.facts import Known
+from tdl.events.expansion import as_boxes
+from tdl.known.facts import Known, boxes_of
 from tdl.known.nudging.parameters import coded
 from tdl.model import tree
 from tdl.model.categorical import Categorical
@@ -30,10 +27,11 @@ _ACROSS = 4.0
 def with_copies(
     mixture: Mixture, known: Sequence[Known], share: float, count: int, rng: np.random.Generator
 ) -> Mixture:
-    """About `count` copies, and one at least for each box, which take this `share` of the mass."""
-    old, binder = mixture.components, Binder(mixture.columns)
-    events = dict.fromkeys(_event(fact, binder) for fact in known)
-    found = [[box] for event in events for box in expand(event, old.columns) or ()]
+    """About `count` copies, and one at least for each box, which take this `share` of the mass.
+
+    A small share is cut down to about the mass that the boxes have.
+    """
+    old, found = mixture.components, boxes_of(known, mixture.columns)
     if not found:
         return mixture
     boxes = as_boxes(found * max(count // len(found), 1), old.columns)
@@ -51,16 +49,9 @@ def with_copies(
     )
     own = {p: _of(clause, pieces) for p, clause in clauses.items()}
     masses = np.maximum(masses, 0.05 * masses.mean())
+    share = share if share > 0.5 else min(share, float(masses.sum()) + 1e-4)
     weights = np.r_[(1 - share) * mixture.weights, share * masses / masses.sum()]
     return replace(mixture, components=_copied(old, sources, own), weights=weights)
-
-
-def _event(fact: Known, binder: Binder) -> Formula:
-    subject = fact.subject
-    if isinstance(subject, LinearForm):
-        ranked = fact.fact.query.level is not None
-        subject = binder.compare(subject, "<=", fact.fact.value) if ranked else fact.summed
-    return formulas.every(subject, fact.condition)
 
 
 def _of(clauses: Clauses, pieces: Ints) -> Clauses:

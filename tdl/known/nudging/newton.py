@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from tdl.arrays import Floats
 from tdl.events import formulas
 from tdl.events.binding import LinearForm, range_ends
+from tdl.events.boxes import Boxes
 from tdl.events.events import Events
 from tdl.events.expansion import as_boxes, expand
 from tdl.events.formulas import Formula, InRange
@@ -48,27 +49,25 @@ def as_if_nudged(mixture: Mixture, known: Sequence[Known]) -> Mixture:
     return parameters_of(own.moved(step), known).saved()
 
 
-def nudged(mixture: Mixture, known: Sequence[Known]) -> Mixture | None:
-    """The mixture as saved once it meets the facts, or None if the steps stop short of that."""
+def nudged(mixture: Mixture, known: Sequence[Known]) -> tuple[Mixture, list[Known]]:
+    """The mixture as saved where the steps end, and any facts that it misses, the worst first."""
     point = _Point.at(mixture, known)
-    if point.met:
-        return point.parameters.saved()
-    if len(point.values) * len(point.parameters) > _MOST_SLOPES:
-        return None
-    damping, history = 1e-3, [point.miss]
+    if not point.missed or len(point.values) * len(point.parameters) > _MOST_SLOPES:
+        return point.parameters.saved(), point.missed
+    damping, history, refused = 1e-3, [point.miss], False
     for _ in range(_MOST_STEPS):
         announce("meeting the facts")
         trial = _Point.at(point.parameters.moved(point.step(damping)), known)
         if trial.miss < point.miss:
-            point, damping = trial, max(damping / 10, 1e-10)
+            point, damping = trial, max(damping / (3 if refused else 10), 1e-10)
         else:
-            damping = max(10 * damping, 1e-4)
+            damping, refused = max(10 * damping, 1e-4), True
         history.append(point.miss)
         stalled = len(history) > _PATIENCE and point.miss > history[-1 - _PATIENCE] / 2
-        if point.within(_CLOSE) or stalled:
+        if point.beyond.max() <= _CLOSE or stalled:
             break
     log(f"after {len(history) - 1} steps the misses are {point.miss:.2g}")
-    return point.parameters.saved() if point.met else None
+    return point.parameters.saved(), point.missed
 
 
 def distance(moved: Mixture, old: Mixture) -> float:
@@ -81,33 +80,35 @@ def distance(moved: Mixture, old: Mixture) -> float:
 
 @dataclass(frozen=True, eq=False)
 class _Point:
-    """A mixture, with each band's value, and how closely that can be known."""
+    """A mixture, with each band's value and the fact that it comes from."""
 
     parameters: Parameters
     known: Sequence[Known]
     bands: Stacked
     values: Floats
-    slack: Floats
+    owners: list[Known]
 
     @staticmethod
     def at(mixture: Mixture, known: Sequence[Known]) -> "_Point":
         bands, owners = FactBands(known, AsAsked(mixture)).at(0.0)
-        stacked = Stacked.of(bands)
-        slack = ESTIMATED * np.array([known[i].compares for own in owners for i in own])
+        stacked, facts = Stacked.of(bands), [known[i] for own in owners for i in own]
         values = stacked.matrix.toarray()[:, 0]
-        return _Point(parameters_of(mixture, known), known, stacked, values, slack)
+        return _Point(parameters_of(mixture, known), known, stacked, values, facts)
 
     @cached_property
-    def miss(self) -> float:
-        beyond = np.maximum(np.abs(self.bands.excess(self.values)) - self.slack, 0)
-        return float(np.linalg.norm(beyond / self._spreads))
+    def beyond(self) -> Floats:
+        """How far each band is broken, past the error of any integration."""
+        slack = ESTIMATED * np.array([fact.compares for fact in self.owners])
+        return np.asarray(np.maximum(np.abs(self.bands.excess(self.values)) - slack, 0))
 
     @property
-    def met(self) -> bool:
-        return self.within(2 * MET)
+    def miss(self) -> float:
+        return float(np.linalg.norm(self.beyond / self._spreads))
 
-    def within(self, tolerance: float) -> bool:
-        return bool((np.abs(self.bands.excess(self.values)) <= tolerance + self.slack).all())
+    @property
+    def missed(self) -> list[Known]:
+        order = np.argsort(-self.beyond / self._spreads)
+        return [self.owners[band] for band in order if not self.beyond[band] <= 2 * MET]
 
     def step(self, damping: float) -> Floats:
         """A band that the step would break is held at its end too, and the step is found again."""
@@ -119,7 +120,7 @@ class _Point:
         for _ in range(5):
             own = slopes[held] / self._spreads[held, None]
             gram = own @ own.T
-            gram[np.diag_indices_from(gram)] += damping * (gram.diagonal() + 1e-6)
+            gram[np.diag_indices_from(gram)] += damping
             step = cho_solve(cho_factor(gram), ((targets - values) / self._spreads)[held]) @ own
             reached = values + slopes @ step
             if not (broken := (bands.excess(reached) != 0) & ~held).any():
@@ -176,16 +177,19 @@ class _Linearised:
 
     def _slopes(self, events: Sequence[Formula]) -> Floats:
         parameters, slopes = self.parameters, np.zeros((len(events), len(self.parameters)))
-        unions = [expand(event, self.columns) for event in events]
-        owner = [place for place, union in enumerate(unions) for _ in union or ()]
-        boxes = as_boxes([[box] for union in unions for box in union or ()], self.columns)
-        if owner:
-            np.add.at(slopes, owner, parameters.slopes(boxes))
-        if others := [place for place, union in enumerate(unions) if union is None]:
+        if (boxes := _boxes(tuple(events), parameters.mixture.columns)).count:
+            slopes[:] = boxes.united(parameters.slopes(boxes))
+        if others := np.flatnonzero(np.bincount(boxes.owner, minlength=len(events)) == 0).tolist():
             functions = Events([events[place] for place in others], self.columns)
             each = functions.expectations(parameters.mixture.components)
             slopes[others] = parameters.by_weights(each)
         return slopes
+
+
+@lru_cache(4)
+def _boxes(events: tuple[Formula, ...], columns: tuple[Column, ...]) -> Boxes:
+    """An event that is no union of boxes has none."""
+    return as_boxes([expand(event, columns) or [] for event in events], columns)
 
 
 def _staircase(mixture: Mixture, position: int) -> tuple[list[InRange], Floats]:

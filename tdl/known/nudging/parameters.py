@@ -73,15 +73,16 @@ class Parameters:
             home = components.homes[position]
             outside = tree.outside(components.nodes, others, weights, len(owner), home)[own.box]
             each = _slopes(self._factors[position], own, outside) * self.scales[number + 1]
-            np.add.at(slopes[:, ends[number] : ends[number + 1]], owner[own.box], each)
+            summed = Boxes(len(each), {}).owned(owner[own.box], boxes.count).united(each)
+            slopes[:, ends[number] : ends[number + 1]] = summed
         return slopes
 
     def moved(self, step: Floats) -> Mixture:
-        """The mixture after a step. No parameter goes far, since its slope would not hold."""
+        """The mixture after a step."""
         scales = np.concatenate(self.scales)
         ends = np.cumsum(list(map(len, self.scales)))[:-1]
-        first, *steps = np.split(np.clip(step * scales, -2, 2), ends)
-        weights, factors = self.mixture.weights * np.exp(first), list(self._factors)
+        first, *steps = np.split(step * scales, ends)
+        weights, factors = self.mixture.weights * _growth(first), list(self._factors)
         for position, own in zip(self.positions, steps, strict=True):
             factors[position] = _moved(factors[position], own)
         components = replace(self.mixture.components, factors=tuple(factors))
@@ -152,15 +153,21 @@ def _information(factor: Factor, shares: Floats) -> Floats:
     return np.hstack([shares[table.state] * table.mass, fallen, fallen.sum() * table.background])
 
 
+def _growth(steps: Floats) -> Floats:
+    """The factors on some masses. They rise in a straight line, as their slopes promise."""
+    return np.where(steps > 0, 1 + steps, np.exp(np.clip(steps, -2, 0)))
+
+
 def _moved(factor: Factor, step: Floats) -> Factor:
     if isinstance(factor, Numeric):
-        shift, stretch, *odds = step.reshape(-1, len(factor))
+        # No parameter goes far, since its slope would not hold.
+        shift, stretch, *odds = np.clip(step, -2, 2).reshape(-1, len(factor))
         centres, widths = factor.centres + shift * factor.widths, factor.widths * np.exp(stretch)
         if (gap := factor.missing) is not None:
             gap = gap / (gap + (1 - gap) * np.exp(-odds[0]))
         return replace(factor, centres=centres, widths=widths, missing=gap, table=None)
     table = _table(factor)
-    steps = np.split(np.exp(step), np.cumsum([len(table.mass), len(table)]))
+    steps = np.split(_growth(step), np.cumsum([len(table.mass), len(table)]))
     masses = map(np.multiply, (table.mass, table.fallback, table.background), steps)
     return Categorical.of(
         factor.column, Conditional.normalised(table.state, table.outcome, *masses)
