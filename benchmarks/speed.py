@@ -73,8 +73,7 @@ def models():
     def with_rival(name, values, density):
         count = sum(density.view.mixture.components.states)
         rival = GaussianMixture(count, covariance_type="diag", max_iter=1, random_state=0)
-        with warnings.catch_warnings(action="ignore"):
-            return f"{name}, {count} states", values, density, rival.fit(values[:5000])
+        return f"{name}, {count} states", values, density, rival.fit(values[:5000])
 
     return [with_rival(*model) for model in found]
 
@@ -212,6 +211,7 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", default=list(parts)[:-1], help=", ".join(parts))
     parser.add_argument("--rows", type=int, default=10**8, help="the most rows of `large`")
     options = parser.parse_args()
+    warnings.filterwarnings("ignore", module="sklearn|statsmodels|pandas")
     # Compiles the loops, which later runs load from numba's cache.
     solve("model tailored_mixture(size=1 KB)", tables.clusters(20_000, 3)).report  # noqa: B018
     with tempfile.TemporaryDirectory() as scratch:

@@ -28,6 +28,8 @@ from tdl.threads import blocks
 
 # Past this many exchanges bounds are only added, which cannot cycle.
 EXCHANGES = 16
+# Bounds join the border this many at a time, so that the later ones share more leading zeros.
+BORDERED = 48
 MOST_STEPS = 80
 # It gives up after this many steps in which neither the objective nor the gap improves.
 PATIENCE = 8
@@ -280,8 +282,9 @@ def _bounded_step(factor: Dense | Sparse, gradient: Floats, weights: Floats) -> 
         if not len(outside) + len(released):
             return _Step(point / point.sum(), exchange, factor.pivot)
         idle[released], idle[outside] = False, True
-        if len(new := outside[~bordered[outside]]):
-            units, added = np.zeros((len(new), size)), slice(count, count + len(new))
+        unmet = outside[~bordered[outside]]
+        for new in (unmet[part] for part in blocks(len(unmet), BORDERED)):
+            units, added = np.zeros((len(new), size)), slice(len(wanted), len(wanted) + len(new))
             units[np.arange(len(new)), new], bordered[new] = 1.0, True
             border[added], met = factor.solve(units), np.append(met, new)
             first = int(border[added].any(axis=0).argmax())

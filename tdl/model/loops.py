@@ -159,9 +159,13 @@ def ranks(edges: Floats, points: Floats, out: Ints) -> None:
 def along(
     knots: Floats, heights: Floats, slopes: Floats, pieces: Ints, points: Floats, out: Floats
 ) -> None:
-    """A broken line's height at each point, which is on the given one of its `pieces`."""
+    """`searching.along` into `out`, at points that are on these `pieces`."""
+    height, slope = out[0], out[-1]
     for i in range(len(points)):
-        out[i] = heights[pieces[i]] + (points[i] - knots[pieces[i]]) * slopes[pieces[i]]
+        piece = pieces[i]
+        # Where `out` has one line, the height overwrites the slope.
+        slope[i] = own = slopes[piece]
+        height[i] = heights[piece] + (points[i] - knots[piece]) * own
 
 
 class Gaussians(NamedTuple):

@@ -202,8 +202,7 @@ def _peaks(factor: Numeric) -> Floats:
 def _scored(factor: Numeric, cells: Floats) -> tuple[Floats, Floats, _Cells | None]:
     """Each cell's score and slope, and any that are atoms, missing or out of bounds."""
     column, (z, x) = factor.column, factor.warp.corners
-    scores, slopes, pieces = along(x, z, cells)
-    slopes = slopes.take(pieces)
+    scores, slopes = along(x, z, cells, sloped=True)
     odd = ~((cells > column.low) & (cells < column.high))
     if len(factor.warp.atoms):
         odd |= np.isin(cells, factor.warp.atoms)

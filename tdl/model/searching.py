@@ -23,20 +23,21 @@ def ranks(edges: Floats, points: Floats) -> Ints:
     return out
 
 
-def along(knots: Floats, heights: Floats, points: Floats) -> tuple[Floats, Floats, Ints]:
-    """A broken line's height at each point, its pieces' slopes, and each point's piece.
+def along(knots: Floats, heights: Floats, points: Floats, sloped: bool = False) -> Floats:
+    """A broken line's height at each point, and with `sloped` its slope, along a new first axis.
 
     An upright piece has slope 0.
     """
     run, pieces = np.diff(knots), ranks(knots[1:-1], points)
     slopes = np.diff(heights) / np.where(run > 0, run, np.inf)
     if not _compiled(points):
-        return heights[pieces] + (points - knots[pieces]) * slopes[pieces], slopes, pieces
+        own = slopes[pieces]
+        return np.array([heights[pieces] + (points - knots[pieces]) * own, own][: 1 + sloped])
     from tdl.model import loops
 
-    out = np.empty(points.shape)
-    loops.along(knots, heights, slopes, pieces.ravel(), _flat(points), out.ravel())
-    return out, slopes, pieces
+    out = np.empty((1 + sloped, *points.shape))
+    loops.along(knots, heights, slopes, pieces.ravel(), _flat(points), out.reshape(len(out), -1))
+    return out
 
 
 def _compiled(points: Floats) -> bool:

@@ -71,7 +71,7 @@ class Warp:
 
     def to_values(self, scores: Floats) -> Floats:
         """The value of each score, folded first where the warp is mirrored."""
-        return along(*self.corners, self.folded(scores))[0]
+        return np.asarray(along(*self.corners, self.folded(scores))[0])
 
     def folded(self, scores: Floats) -> Floats:
         """Each score reflected in the mirrors until it lies past none."""
@@ -100,8 +100,7 @@ class Warp:
     def slopes(self, values: Floats) -> Floats:
         """Score per unit of value, at values that are not atoms."""
         z, x = self.corners
-        _, slopes, pieces = along(x, z, values)
-        return slopes[pieces]
+        return np.asarray(along(x, z, values, sloped=True)[1])
 
     @cached_property
     def atoms(self) -> Floats:
