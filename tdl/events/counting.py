@@ -10,14 +10,14 @@ from tdl.model.loops import RUN
 BLOCK_ROWS = 64 * bits.WORDS
 # Boxes whose sets of rows are weighed together, so that the weights stay in the cache.
 _WEIGHED = 1024
+# Rows that are projected at once. With fewer, starting a loop costs as much as running it.
+_PROJECTED = 1024
 
 
 @compiled_in_place
 def _project(points: Floats, start: int, direction: Floats, out: Floats) -> None:
     """Four columns to a pass, because storing the sums costs more than adding."""
     last = len(points) - 1
-    for i in range(len(out)):
-        out[i] = 0.0
     for j in range(0, len(points), 4):
         w, x = points[j, start:], points[min(j + 1, last), start:]
         y, z = points[min(j + 2, last), start:], points[min(j + 3, last), start:]
@@ -26,7 +26,7 @@ def _project(points: Floats, start: int, direction: Floats, out: Floats) -> None
         c = direction[j + 2] if j + 2 <= last else 0.0
         d = direction[j + 3] if j + 3 <= last else 0.0
         for i in range(len(out)):
-            out[i] += a * w[i] + b * x[i] + c * y[i] + d * z[i]
+            out[i] = (out[i] if j else 0.0) + a * w[i] + b * x[i] + c * y[i] + d * z[i]
 
 
 @compiled
@@ -34,9 +34,9 @@ def halfspace_totals(
     points: Floats, weights: Floats, directions: Floats, thresholds: Floats, out: Floats
 ) -> None:
     """Add the weight of the (columns, rows) points under each (directions, per) threshold."""
-    space = np.empty(RUN)
-    for start in range(0, len(weights), RUN):
-        weight = weights[start : start + RUN]
+    space = np.empty(_PROJECTED)
+    for start in range(0, len(weights), _PROJECTED):
+        weight = weights[start : start + _PROJECTED]
         projected = space[: len(weight)]
         for d in range(len(directions)):
             _project(points, start, directions[d], projected)

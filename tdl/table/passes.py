@@ -98,8 +98,9 @@ class Scan:
 
     def __call__(self, counters: Sequence[Counter]) -> list[Floats]:
         work = _Count(self.columns, self.weight, tuple(counters))
-        # One part at a time, because the counters use every core themselves.
-        found = _added(each_part("counting rows", work, self.rows, self.client, threads=1))
+        # The counters use every core themselves, but many parts keep them busy while reading too.
+        threads = cores() if len(self.rows.parts) >= 8 * cores() else 1
+        found = _added(each_part("counting rows", work, self.rows, self.client, threads))
         if not found or found[0][0] != self.count:
             raise DataError(f"{self.rows.source} changed while it was being read")
         return found[1:]
