@@ -19,7 +19,7 @@ from tdl.model.rules import Sum
 from tdl.model.warp import Warp
 from tdl.table.table import Table
 
-_LEAST_ROWS, _REDRAWN_ROWS = 200, 8
+_LEAST_ROWS, _REDRAWN_ROWS, _MOST_CELLS = 200, 8, 1_000_000
 # Under the first shape, a tail is about exponential and is left. Near 1 it would have no mean.
 _LIGHT, _HEAVIEST = 0.1, 0.75
 # The last rows must be as far out as the shape says, within this factor: else they are strays.
@@ -47,7 +47,7 @@ class Tail(NamedTuple):
 
 def bytes_for_tails(table: Table, size: int) -> int:
     """What a model of this size keeps for its tails."""
-    return min(_BYTES * len(_heavy_ends(table)), int(_MOST_BYTES * size))
+    return size and min(_BYTES * len(_heavy_ends(table)), int(_MOST_BYTES * size))
 
 
 def with_tails(
@@ -62,7 +62,8 @@ def with_tails(
         present = ~np.isnan(table.values[:, position])
         cells = table.values[present, position]
         mean = float(np.average(cells, weights=table.shares[present]))
-        slack = _SLACK * float(cells.std()) / math.sqrt(len(cells))
+        variance = float(np.average((cells - mean) ** 2, weights=table.shares[present]))
+        slack = _SLACK * math.sqrt(variance / table.observations)
         new = _redrawn(factor, shares[old.homes[position]], way, tail, mean, slack)
         factors[position] = new
         rules = tuple(
@@ -82,11 +83,22 @@ def _heavy_ends(table: Table) -> list[tuple[int, int, Tail]]:
     found = []
     for position, column in enumerate(table.columns):
         if column.numeric and not column.dated:
-            cells = np.sort(table.values[~np.isnan(table.values[:, position]), position])
+            cells = _sorted_cells(table, position)
             for way, bound in ((-1, column.low), (1, column.high)):
                 if math.isinf(bound) and (tail := heavy_tail(way * cells[::way])):
                     found.append((position, way, tail))
     return sorted(found, key=lambda end: -end[2].shape)
+
+
+def _sorted_cells(table: Table, position: int) -> Floats:
+    """Weighted cells are repeated or thinned, so that each stands for one observation."""
+    cells = table.values[present := ~np.isnan(table.values[:, position]), position]
+    if table.weights is None or not len(cells):
+        return np.sort(cells)
+    running = np.cumsum(table.shares[present][order := np.argsort(cells)])
+    most = _MOST_CELLS if table.frequencies else len(cells)
+    count = min(math.ceil(table.observations * running[-1]), most)
+    return cells[order[np.searchsorted(running, (np.arange(count) + 0.5) / count * running[-1])]]
 
 
 def heavy_tail(cells: Floats) -> Tail | None:

@@ -116,3 +116,12 @@ def test_the_saved_gaussians_have_that_ts_far_quantiles(returns):
 def test_a_t_takes_only_numbers_that_vary(cells, why):
     with pytest.raises(tdl.SpecError, match=f"'y' .*{why}"):
         tdl.solve(tdl.parse("model student_t"), data={"x": np.arange(20) ** 1.5, "y": cells})
+
+
+def test_a_table_of_frequencies_has_the_tail_of_its_rows():
+    sizes = np.rint(10 * (1 - (np.arange(50_000) + 0.5) / 50_000) ** -0.5)
+    values, counts = np.unique(sizes, return_counts=True)
+    density = tdl.solve(tdl.parse("minimize nll"), data={"x": values}, weights=counts).density
+    edges = np.array([100, 300, 3 * values.max()])
+    found = density.ask([f"P(x > {edge})" for edge in edges]) / (edges / 10) ** -2
+    assert (np.abs(np.log(found)) < np.log([1.15, 1.3, 3])).all(), found
