@@ -14,7 +14,7 @@ from tdl.arrays import Floats
 from tdl.convex.backend import Backend
 from tdl.density import Density
 from tdl.fitting import correcting
-from tdl.fitting.drawing import Counted, draw_checked
+from tdl.fitting.drawing import Counted, draw_all
 from tdl.fitting.fit import Fit, fit
 from tdl.fitting.plan import make_plan, table_of
 from tdl.fitting.tuning import Tuning, tune
@@ -105,7 +105,7 @@ def solve(
             with step("tuning"):
                 spec, tuning = tune(spec, table, solver, client)
         plan = correcting.corrected_plan(make_plan(spec, table), solver)
-        drawn, unasked, checks = draw_checked(plan, unasked_classes(plan))
+        drawn, unasked, checks = draw_all(plan, unasked_classes(plan), checked=True)
     fitted = fit(plan, drawn, solver, checks)
     density = Density(fitted.mixture, fitted.about)
     result = Result(density, fitted, unasked, tuning, solver.name, time.perf_counter() - began)

@@ -89,7 +89,8 @@ def fact_goals(plan: Plan) -> list[Goal]:
 def meeting_facts(plan: Plan, mixture: Mixture, fixed: bool) -> Mixture:
     """A mixture that was fitted to corrected rows, moved until it meets the facts itself.
 
-    Where it has too few states for that it gets more: as few as may be, if its size is `fixed`.
+    If it cannot, or only by moving far, its short grids become lists of values. Then it gets more
+    states: as few as may be, if its size is `fixed`.
     """
     rng = stream(plan.spec.seed, "copies of states")
     mixture, known = eased(mixture, plan.known, plan.table.observations)
@@ -101,6 +102,7 @@ def meeting_facts(plan: Plan, mixture: Mixture, fixed: bool) -> Mixture:
     lists = listed(mixture, sorted({p for fact in known for p in fact.positions}))
 
     def starts() -> Iterator[Mixture]:
+        """Each depends on how the try before it ended."""
         if lists is not mixture:
             yield lists
         if missed:

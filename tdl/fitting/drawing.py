@@ -47,26 +47,12 @@ def stream(seed: int, *labels: str) -> np.random.Generator:
 
 
 def draw_all(
-    plan: Plan, unasked: Mapping[str, DrawnTouchstone]
-) -> tuple[dict[str, Drawn], dict[str, Counted]]:
-    """The plan's touchstones, and fresh functions of the `unasked` classes."""
-    return _counted(plan, unasked, ())[:2]
-
-
-def draw_checked(
-    plan: Plan, unasked: Mapping[str, DrawnTouchstone]
+    plan: Plan, unasked: Mapping[str, DrawnTouchstone], checked: bool = False
 ) -> tuple[dict[str, Drawn], dict[str, Counted], Answered | None]:
-    """`draw_all`, and from the same pass the table's answers to fresh checks, if it has rows."""
-    if plan.table.domain:
-        return *draw_all(plan, unasked), None
-    checks = Checks.draw(plan.table, stream(plan.spec.seed, "checks"))
-    drawn, others, means = _counted(plan, unasked, [checks.sums])
-    return drawn, others, checks.answers(*means)
+    """The plan's touchstones, and fresh functions of the `unasked` classes.
 
-
-def _counted(
-    plan: Plan, unasked: Mapping[str, DrawnTouchstone], more: Sequence[Counter]
-) -> tuple[dict[str, Drawn], dict[str, Counted], list[Floats]]:
+    If `checked`, the same pass gives the table's answers to fresh checks, unless it has no rows.
+    """
     table, seed = plan.table, plan.spec.seed
     wanted = {
         (name, role): functions
@@ -76,16 +62,18 @@ def _counted(
     for name, touchstone in unasked.items():
         rng = stream(seed, name, "unasked")
         wanted[name, "unasked"] = touchstone.draw(table, UNASKED_COUNT, rng)
+    checks = Checks.draw(table, stream(seed, "checks")) if checked and not table.domain else None
     with step("counting"):
-        means = _means(table, [*wanted.values(), *more])
-    counted = {key: Counted(wanted[key], mean) for key, mean in zip(wanted, means, strict=False)}
+        means = _means(table, [*wanted.values(), *([checks.sums] if checks else [])])
+    answered = checks.answers(means.pop()) if checks else None
+    counted = {key: Counted(wanted[key], mean) for key, mean in zip(wanted, means, strict=True)}
     drawn = {
         name: Drawn(
             counted[name, "train"], counted.get((name, "spare")), counted.get((name, "fresh"))
         )
         for name in plan.touchstones
     }
-    return drawn, {name: counted[name, "unasked"] for name in unasked}, means[len(wanted) :]
+    return drawn, {name: counted[name, "unasked"] for name in unasked}, answered
 
 
 def _means(table: Table, counters: Sequence[Counter]) -> list[Floats]:

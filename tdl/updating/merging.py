@@ -13,7 +13,7 @@ from tdl.accuracy.comparison import Comparison
 from tdl.accuracy.scales import Accuracy
 from tdl.errors import InputError, SpecError, TdlWarning
 from tdl.fitting.correcting import corrected_plan
-from tdl.fitting.drawing import draw_checked
+from tdl.fitting.drawing import draw_all
 from tdl.fitting.fit import Fit, fit
 from tdl.fitting.plan import make_plan
 from tdl.format import storage
@@ -158,7 +158,7 @@ def _fitted(
     spec = replace(spec, population=spec.population or sum(part.population for part in parts))
     backend = registry().create("backend", Call("native"))
     plan = corrected_plan(make_plan(spec, table), backend)
-    drawn, _, checks = draw_checked(plan, {})
+    drawn, _, checks = draw_all(plan, {}, checked=True)
     while True:
         about = described(fitted := fit(plan, drawn, backend, checks))
         excess = len(storage.to_bytes(fitted.mixture, about)) - (about.size or np.inf)

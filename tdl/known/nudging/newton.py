@@ -54,6 +54,7 @@ def nudged(mixture: Mixture, known: Sequence[Known]) -> tuple[Mixture, list[Know
     point = _Point.at(mixture, known)
     if not point.missed or len(point.values) * len(point.parameters) > _MOST_SLOPES:
         return point.parameters.saved(), point.missed
+    # Once a step has been refused, the damping falls more slowly.
     damping, history, refused = 1e-3, [point.miss], False
     for _ in range(_MOST_STEPS):
         announce("meeting the facts")
