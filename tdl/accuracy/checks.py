@@ -102,25 +102,36 @@ def _boxes(
 ) -> Boxes:
     """With clauses where the (boxes, columns) matrix says. Some centres mix several rows."""
     centre, style = rng.integers(len(rows), size=len(named)), rng.random(len(named))
+    # Most boxes on many columns have wide ranges, or they would all be nearly empty.
+    narrowness = np.where(rng.random(len(named)) < 0.7, 2 / np.maximum(named.sum(axis=1), 2), 1)
     clauses: dict[int, Clauses] = {}
     for position, column in enumerate(columns):
         if len(box := np.flatnonzero(named[:, position])):
             cells, own = rows[:, position], style[box]
             centres = np.where(own < 0.8, cells[centre[box]], rng.choice(cells, len(box)))
             centres = np.where(own < 0.88, centres, rng.choice(np.unique(cells), len(box)))
-            make = _ranges if column.numeric else _choices
-            clauses[position] = make(column, box, centres, np.sort(cells[~np.isnan(cells)]), rng)
+            if column.numeric:
+                ordered = np.sort(cells[~np.isnan(cells)])
+                clauses[position] = _ranges(column, box, centres, ordered, narrowness[box], rng)
+            else:
+                clauses[position] = _choices(column, box, centres, rng)
     return Boxes(len(named), clauses)
 
 
 def _ranges(
-    column: Column, box: Ints, centres: Floats, ordered: Floats, rng: np.random.Generator
+    column: Column,
+    box: Ints,
+    centres: Floats,
+    ordered: Floats,
+    narrowness: Floats,
+    rng: np.random.Generator,
 ) -> Clauses:
     """Windows of ranks, windows of values, open ranges and single steps, at many widths."""
     count, gaps = len(box), np.isnan(centres)
     ordered = ordered if len(ordered) else np.zeros(1)
     style, side = rng.choice(4, count, p=[0.25, 0.3, 0.33, 0.12]), rng.random(count)
-    lengths = 10 ** (-2.3 * rng.random(count) ** 1.3) * np.array([-side, 1 - side])
+    style[rng.random(count) > narrowness] = 1
+    lengths = 10 ** (-2.3 * narrowness * rng.random(count) ** 1.3) * np.array([-side, 1 - side])
     ranks = np.searchsorted(ordered, centres) + lengths * len(ordered)
     by_rank = ordered[np.clip(ranks, 0, len(ordered) - 1).astype(int)]
     by_value = centres + lengths * (ordered[-1] - ordered[0])
@@ -132,9 +143,7 @@ def _ranges(
     return replace(Ranges.covering(column, box, low, high), missing=gaps)
 
 
-def _choices(
-    column: Column, box: Ints, centres: Floats, ordered: Floats, rng: np.random.Generator
-) -> Clauses:
+def _choices(column: Column, box: Ints, centres: Floats, rng: np.random.Generator) -> Clauses:
     """Mostly one label; else a few, or all but one."""
     gaps, style = np.isnan(centres), rng.random(len(box))
     own, levels = np.flatnonzero(~gaps), len(column.levels)
