@@ -98,7 +98,8 @@ def _sorted_cells(table: Table, position: int) -> Floats:
     running = np.cumsum(table.shares[present][order := np.argsort(cells)])
     most = _MOST_CELLS if table.frequencies else len(cells)
     count = min(math.ceil(table.observations * running[-1]), most)
-    return cells[order[np.searchsorted(running, (np.arange(count) + 0.5) / count * running[-1])]]
+    picks = np.searchsorted(running, (np.arange(count) + 0.5) / count * running[-1])
+    return np.asarray(cells[order[picks]])
 
 
 def heavy_tail(cells: Floats) -> Tail | None:

@@ -40,12 +40,18 @@ def test_an_update_has_the_new_labels_and_dates_and_honest_intervals(model, orde
     assert updated.ask("count(day > '2024-03-30')") == 0
     assert updated.ask("count(items is missing)") == pytest.approx(100, rel=0.2)
 
-    text = "SELECT month(day) m, shop, count(*) size, avg(price) mean FROM t GROUP BY 1, 2"
-    true = frame.groupby([frame.day.dt.month.rename("m"), "shop"]).price.agg(["size", "mean"])
-    found = updated.sql(text, interval=True).set_index(["m", "shop"]).loc[true.index]
-    for name in true:
-        assert true[name].between(found[f"{name}_low"], found[f"{name}_high"]).mean() > 0.85
-        assert np.median(np.abs(found[name] / true[name] - 1)) < 0.08
+    def cells(key, values):
+        text = f"SELECT {key} m, shop, count(*) size, avg(price) mean FROM t GROUP BY 1, 2"
+        true = frame.groupby([values.rename("m"), "shop"]).price.agg(["size", "mean"])
+        found = updated.sql(text, interval=True).set_index(["m", "shop"])
+        return true.add_suffix("_true").join(found)
+
+    months = cells("month(day)", frame.day.dt.month)
+    every = pd.concat([months, cells("floor(day(day) / 4)", frame.day.dt.day // 4)])
+    for name in ("size", "mean"):
+        held = every[f"{name}_true"].between(every[f"{name}_low"], every[f"{name}_high"])
+        assert held.mean() > 0.85
+        assert np.median(np.abs(months[name] / months[f"{name}_true"] - 1)) < 0.08
 
 
 def test_a_merge_adds_up_rows_and_inherits_its_parents_errors(model):
