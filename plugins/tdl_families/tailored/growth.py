@@ -179,6 +179,7 @@ def shrunk(
 def _batch_size(tree: Tree, rows: Rows) -> float:
     settings, entries = rows.settings, max((len(t.mass) for t in tree.tables.values()), default=0)
     wanted = max(settings.batch_per_state * max(tree.states), settings.batch_per_entry * entries)
+    wanted = min(wanted, settings.most_per_state * sum(tree.states))
     most = min(settings.most_batch, settings.batch_work / estimated_bytes(tree))
     return max(min(wanted, most), settings.least_batch)
 
@@ -186,26 +187,31 @@ def _batch_size(tree: Tree, rows: Rows) -> float:
 def refined(tree: Tree, rows: Rows) -> Tree:
     """After the steps of EM that follow a split, on ever larger batches."""
     settings, steps = rows.settings, rows.settings.split_steps
-    sizes = _batch_size(tree, rows) * np.geomspace(0.5, 1.5, steps)
+    sizes = _batch_size(tree, rows) * np.geomspace(settings.first_batch, 1.5, steps)
     patience = settings.patience * np.geomspace(1, 8, steps)
     return improved(tree, rows, sizes, patience)
 
 
-def grown_once(tree: Tree, rows: Rows, size: float, most: int, least: float) -> tuple[Tree, float]:
-    """After one round, within about `size` bytes and `most` states a node; and its price."""
+def grown_once(tree: Tree, rows: Rows, size: float, most: int, room: float) -> tuple[Tree, float]:
+    """After one round on the way to `room` bytes, and that round's price.
+
+    It then has about `size` bytes at most, and `most` states a node.
+    """
     # Splitting every state would be wasted where few of the splits can stay.
     share = np.clip(
         rows.settings.least_split + 2 * (size / estimated_bytes(tree) - 1),
         rows.settings.least_split,
         1,
     )
-    tree = revived(tree, rows, 2 * _batch_size(tree, rows))
-    tree, firsts = split(tree, rows, most, rows.settings.min_rows, share)
+    fuller = revived(tree, rows, 2 * _batch_size(tree, rows))
+    halved, firsts = split(fuller, rows, most, rows.settings.min_rows, share)
     if not any(map(len, firsts)):
-        return tree, 0.0
-    tree, batch, settings = refined(tree, rows), _batch_size(tree, rows), rows.settings
-    tree, price = shrunk(
-        tree, firsts, split_gains(tree, firsts, rows, 4 * batch), rows, size, least
-    )
+        return fuller if estimated_bytes(fuller) <= size else tree, 0.0
+    tree, batch, settings = refined(halved, rows), _batch_size(halved, rows), rows.settings
+    gains = split_gains(tree, firsts, rows, 2 * batch)
+    # If each doubling of the bytes gains about as much as this, it foretells the last price.
+    foretold = np.maximum(np.concatenate(gains), 0).sum() / room
+    least = max(settings.least_entry, settings.entry_price * foretold)
+    tree, price = shrunk(tree, firsts, gains, rows, size, least)
     sizes, patience = np.full((2, settings.merge_steps), [[2 * batch], [4 * settings.patience]])
     return improved(tree, rows, sizes, patience), price

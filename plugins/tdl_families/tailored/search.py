@@ -72,7 +72,6 @@ class Grower:
         """Until the parameters have filled `room` bytes for some rounds, or more do not help."""
         settings, fixed = self.rows.settings, self.budget.fixed(self.tree.frame)
         self._idle = min(self._idle, 1) if self._cramped else self._idle
-        least = max(settings.least_entry, settings.entry_price * self.rows.count / room)
         for _ in range(_MOST_ROUNDS):
             before = growth.estimated_bytes(self.tree) * self._ratio
             if full_rounds <= 0 or self._idle >= settings.held_rounds:
@@ -82,7 +81,7 @@ class Grower:
             announce("growing", min(before / room, 1))
             states = sum(self.tree.states)
             self.tree, price = growth.grown_once(
-                self.tree, self.rows, size / self._ratio, self.most, least
+                self.tree, self.rows, size / self._ratio, self.most, room
             )
             estimate, used = growth.estimated_bytes(self.tree), self.budget.used(self.tree)
             self._ratio = (max(used - fixed, 0) + 100) / (estimate + 100)

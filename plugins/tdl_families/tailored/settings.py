@@ -48,13 +48,16 @@ class Settings:
     tie: float = 0.003
     # The least share of the states that a round splits, when few of the splits can stay.
     least_split: float = 0.5
-    # EM's steps after a split and after the merges. Its batches have so many rows for each state,
-    # or for each entry of the largest table, within limits: with fewer, the tails of the errors
-    # on whole tables double. An estimate that expects `patience` of a batch's rows moves halfway.
-    split_steps: int = 16
+    # EM's steps after a split and after the merges. Its batches have so many rows for each state
+    # of the largest node, or for each entry of the largest table, but at most `most_per_state` for
+    # each of all the states. Over a split's steps they grow from `first_batch` of that to 1.5.
+    # An estimate that expects `patience` of a batch's rows moves halfway.
+    split_steps: int = 12
     merge_steps: int = 2
     batch_per_state: float = 5.0
     batch_per_entry: float = 1.0
+    most_per_state: float = 10.0
+    first_batch: float = 0.3
     least_batch: int = 2048
     most_batch: int = 30_000
     patience: float = 1.0
@@ -72,9 +75,9 @@ class Settings:
     least_flow: float = 0.3
     revived_share: float = 0.5
     # The least prices, in nats a byte, of a split and of an entry. An entry's is also at least
-    # `entry_price` times the rows for each byte, so that few states cannot fill the size with them.
+    # `entry_price` times the last round's likely price, so that entries cannot crowd out states.
     least_price: float = 0.0
-    entry_price: float = 0.3
+    entry_price: float = 0.5
     least_entry: float = 0.2
     # Under so many states in a node, a split is free: its gain may show only after the next.
     # A fit to losses keeps that many, or one for so many rows if that is fewer.
@@ -84,7 +87,7 @@ class Settings:
     # are left, so that later splits can compete for them. Rounds at the full size trade them.
     growth: float = 2.5
     closing: float = 0.6
-    full_rounds: int = 5
+    full_rounds: int = 8
     most_states: int = 4096
     # Structures race until they have this share of the bytes, or this many.
     race_share: float = 0.3

@@ -30,7 +30,7 @@ from tdl_families.tailored.links import Links
 from tdl_families.tailored.losses import Loss, slope_of
 
 # A state is left out under this share of a node's product so far, or of the posterior.
-_NEGLIGIBLE, _UNLIKELY = F(1e-12), F(1e-8)
+_NEGLIGIBLE, _UNLIKELY = F(1e-10), F(1e-6)
 # The most that losing a split is taken to cost one row, in nats.
 _WORST = 12.0
 
