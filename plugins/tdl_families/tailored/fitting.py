@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy.special import logsumexp
 
 from tdl.api import (
     Basis,
@@ -37,7 +38,7 @@ from tdl_families.tailored.warps import WarpFitter
 
 # Fewer rows than this cannot spare any to hold out.
 _LEAST_HELD = 1000
-_MANY_ROWS, _CORRECTION = 5000, 4.0
+_MANY_ROWS = 5000
 # A little room is left in the descent, so that nothing need be dropped once it has settled.
 _SPARE = 0.006
 
@@ -61,7 +62,7 @@ def settings_for(task: Task, size: int | None, min_rows: int) -> Settings:
         settings = replace(settings, least_price=0.15 if many else 0.6, width_rows=1 if many else 3)
         # With no descent to follow, EM runs longer, and smooths the tables more.
         settings = replace(settings, split_steps=20, last_steps=10, last_rows=20_000)
-        return replace(settings, tie=0.0, parting=0.7, narrowest=0.005, fallback_rows=0.5)
+        return replace(settings, correction=4.0, tie=0.0, parting=0.7, narrowest=0.005, fallback_rows=0.5)
     if min_rows == 1:
         settings = replace(settings, narrowest=0.005, width_rows=0.1)
     return settings if size else replace(settings, tie=0.001, least_price=settings.usual_price)
@@ -154,17 +155,35 @@ def _flat(frame: Frame, rows: Rows, components: int) -> Tree:
     return search.finished(search.exactly(single, rows, components), rows)
 
 
+def _room(frame: Frame, rows: Rows, budget: Budget) -> float:
+    """The bytes that the tree's parameters may take."""
+    task, settings, count = budget.task, budget.settings, budget.task.table.observations
+    room = float(max(budget.size - budget.fixed(frame), 1))
+    if task.goals and not (budget.firm or task.constrained):
+        room = min(room, settings.usual_bytes * (len(frame.latent) - 0.8) * math.sqrt(count) + 100)
+    if task.goals and settings.min_rows > 1 and settings.bytes_per_row * count < room * settings.min_rows:
+        each = settings.bytes_per_row * _spread(frame, rows, task.table) / settings.min_rows
+        # A label's first entry says little more than its count does.
+        labels = sum(min(frame.outcomes(p), count / settings.min_rows) for p in frame.latent)
+        room = min(room, max(each * count + labels, 100))
+    return room
+
+
+def _spread(frame: Frame, rows: Rows, table: Table) -> float:
+    """How much the rows' log densities differ under a small mixture, in nats, from 1 upwards.
+
+    Parameters raise the log density of their own rows, which shows only beside this spread.
+    """
+    mixture = mixture_of(_flat(frame, rows, 4), stand_ins=True)
+    logs = mixture.components.log_densities(table.values[sample_rows(table, 2000, rows.rng)], score_gaps=True)
+    low, high = np.quantile(np.maximum(logsumexp(logs, axis=1, b=mixture.weights), -1e9), [0.16, 0.84])
+    return float(np.clip((high - low) / 2, 1, 2 * math.sqrt(len(frame.latent))))
+
+
 def _grown(frame: Frame, rows: Rows, budget: Budget, objective: Objective) -> Tree:
     """The structure that is best at a part of the size, grown on to all of it."""
     table, settings, rng = budget.task.table, rows.settings, rows.rng
-    room = float(max(budget.size - budget.fixed(frame), 1))
-    if settings.min_rows > 1 and objective.goals:
-        room = min(room, max(settings.bytes_per_row / settings.min_rows * table.observations, 100))
-    if objective.goals and not (budget.firm or budget.task.constrained):
-        room = min(
-            room,
-            settings.usual_bytes * (len(frame.latent) - 0.8) * math.sqrt(table.observations) + 100,
-        )
+    room = _room(frame, rows, budget)
     seen, merit = rows, None
     if not objective.goals and len(rows) >= _LEAST_HELD:
         seen, others = rows.parted(settings.held_share)
@@ -191,7 +210,7 @@ def _grown(frame: Frame, rows: Rows, budget: Budget, objective: Objective) -> Tr
 
     def loss(grower: search.Grower) -> float:
         with step(f"racing a structure of {len(grower.tree.states)} nodes"):
-            grower.grow(min(settings.race_share * room, settings.race_bytes), 2)
+            grower.grow(min(room, np.clip(settings.race_share * room, *settings.race_bytes)), 2)
             value = _trial(grower.best, rows, objective) if objective.goals else -grower.score
             log(f"its objective is {value:.5g}")
         return value
@@ -207,8 +226,8 @@ def _penalised(tree: Tree, rows: Rows) -> float:
 
     This is Akaike's criterion, with a correction for few rows as in Hurvich & Tsai (1989).
     """
-    per_row = growth.estimated_bytes(tree) / rows.count
-    price = rows.settings.least_price * per_row * (1 + _CORRECTION * min(per_row, 1))
+    per_row, settings = growth.estimated_bytes(tree) / rows.count, rows.settings
+    price = settings.least_price * per_row * (1 + settings.correction * min(per_row, 1))
     return rows.log_likelihood(tree, rows.probe) - price
 
 

@@ -13,10 +13,10 @@ class Settings:
     # The family's option. Each observation allows `bytes_per_row` / min_rows bytes of parameters.
     # With more than about a number for each row, a model begins to tell its rows from others.
     min_rows: int = 5
-    bytes_per_row: float = 5.0
+    bytes_per_row: float = 1.35
     # Without a `size`, the bytes for each column and each square root of the rows. Errors are then
     # near the sampling noise. A split must also gain so many nats a byte.
-    usual_price: float = 0.7
+    usual_price: float = 0.35
     usual_bytes: float = 8.0
 
     # The shares of the bytes that lookups and warps may take, which leaves most to the tree.
@@ -35,7 +35,7 @@ class Settings:
     # Imaginary rows that each state draws from a table's background, and has at its column's
     # typical width. They keep a state of few rows from closing in on them.
     fallback_rows: float = 0.05
-    width_rows: float = 1.0
+    width_rows: float = 3.0
     # The least width, in scores. Likelihood would spend states on detail that no range sees.
     narrowest: float = 0.02
 
@@ -77,6 +77,7 @@ class Settings:
     # The least prices, in nats a byte, of a split and of an entry. An entry's is also at least
     # `entry_price` times the last round's likely price, so that entries cannot crowd out states.
     least_price: float = 0.0
+    correction: float = 0.0
     entry_price: float = 0.5
     least_entry: float = 0.2
     # Under so many states in a node, a split is free: its gain may show only after the next.
@@ -91,7 +92,7 @@ class Settings:
     most_states: int = 4096
     # Structures race until they have this share of the bytes, or this many.
     race_share: float = 0.3
-    race_bytes: int = 12_000
+    race_bytes: tuple[int, int] = (1000, 12_000)
     race_steps: int = 60
     # The share of the rows that is held out to stop a fit by likelihood, and the rounds that may
     # fail to improve it.
@@ -136,7 +137,8 @@ class Settings:
     margin_emphasis: float = 200.0
     margin_share: float = 1.0
     bin_emphasis: float = 10.0
-    label_emphasis: float = 3.0
+    label_emphasis: tuple[float, float] = (3.0, 30.0)
+    labels_emphasis: float = 60.0
     # A margin's target moves by this share of its residual a step, up to `margin_gain` times it.
     # At five times the rate, the targets oscillate.
     margin_rate: float = 0.03
