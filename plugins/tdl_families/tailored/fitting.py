@@ -62,6 +62,7 @@ def settings_for(task: Task, size: int | None, min_rows: int) -> Settings:
         settings = replace(settings, least_price=0.15 if many else 0.6, width_rows=1 if many else 3)
         # With no descent to follow, EM runs longer, and smooths the tables more.
         settings = replace(settings, split_steps=20, last_steps=10, last_rows=20_000)
+        settings = replace(settings, table_fallback_rows=math.inf)
         return replace(settings, correction=4.0, tie=0.0, parting=0.7, narrowest=0.005, fallback_rows=0.5)
     if min_rows == 1:
         settings = replace(settings, narrowest=0.005, width_rows=0.1)

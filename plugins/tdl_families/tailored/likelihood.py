@@ -118,7 +118,8 @@ class Statistics:
             self.seen[span] = tree.shares[tree.owners[position]] * present
         self._prior = np.zeros(len(self.joint))
         for key, (_, fallback, background) in parameters.parts.items():
-            table, prior = tree.tables[key], rows.settings.fallback_rows
+            table, settings = tree.tables[key], rows.settings
+            prior = min(settings.fallback_rows, settings.table_fallback_rows / len(table))
             self._prior[fallback] = prior
             overall = table.forward(tree.shares[tree.owners[key]])
             self._prior[background] = prior * (len(table) * overall + 1 / len(overall))

@@ -35,6 +35,7 @@ class Settings:
     # Imaginary rows that each state draws from a table's background, and has at its column's
     # typical width. They keep a state of few rows from closing in on them.
     fallback_rows: float = 0.05
+    table_fallback_rows: float = 0.2
     width_rows: float = 3.0
     # The least width, in scores. Likelihood would spend states on detail that no range sees.
     narrowest: float = 0.02
