@@ -159,9 +159,10 @@ def make_plan(spec: Spec, table: Table) -> Plan:
     known, population = read_known(spec, table)
     spec, flattest = replace(spec, population=population), _flattest(spec, table)
     faithful = bool(known or table.domain) and not spec.objective and (flattest or not family.moves)
-    calls = dict(spec.touchstones)
+    calls, chosen = dict(spec.touchstones), dict[str, tuple[str, float]]()
     if not calls and not spec.objective and not flattest and not (faithful and family.normed):
-        calls = {name: Call(name) for name in family.default_touchstones(table)}
+        chosen = dict(family.default_touchstones(table))
+        calls = {name: Call(name) for name in chosen}
     touchstones = {name: registry().create("touchstone", call) for name, call in calls.items()}
     constraints: dict[str, float] = {}
     for within in spec.constraints:
@@ -183,9 +184,10 @@ def make_plan(spec: Spec, table: Table) -> Plan:
     if faithful:
         terms = {"divergence": 1.0}
     elif not spec.objective:
-        free = {name: own for name, own in touchstones.items() if name not in constraints}
-        defaults = [_create(TERMS, Call(own.loss, {"touchstone": n})) for n, own in free.items()]
-        losses = [(loss.usual_coefficient(table), loss) for loss in defaults]
+        for name in (name for name in touchstones if name not in constraints):
+            kind, multiple = chosen.get(name, (touchstones[name].loss, 1.0))
+            loss = _create(TERMS, Call(kind, {"touchstone": name}))
+            losses.append((multiple * loss.usual_coefficient(table), loss))
         terms = dict(family.default_terms(table, bool(losses)))
     notes = (_ON_POINTS,) if table.domain and not flattest else ()
     return Plan(spec, table, family, touchstones, tuple(losses), terms, constraints, known, notes)

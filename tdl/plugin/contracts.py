@@ -330,9 +330,12 @@ class Family(ABC):
         """The table as this family will model it: with no more labels than it can hold."""
         return table.pooled(most=self.most_levels)
 
-    def default_touchstones(self, table: Table) -> list[str]:
-        """The classes of a spec that has no `touchstone` or `minimize` line."""
-        return broad_classes(table) if self.broad else []
+    def default_touchstones(self, table: Table) -> Mapping[str, tuple[str, float]]:
+        """The classes of a spec that has no `touchstone` or `minimize` line.
+
+        Each has a loss, and a multiple of that loss's usual coefficient.
+        """
+        return dict.fromkeys(broad_classes(table) if self.broad else [], ("abs", 1.0))
 
     def counts(self, table: Table) -> tuple[int, int]:
         """A touchstone's default count, and how many other functions `build` is then shown."""

@@ -41,8 +41,10 @@ class TailoredMixture(Family):
     def prepare(self, table: Table) -> Table:
         return table.pooled(round(_LABEL_SHARE * (self.size or USUAL_SIZE)))
 
-    def default_touchstones(self, table: Table) -> list[str]:
-        return [*super().default_touchstones(table), "groups"]
+    def default_touchstones(self, table: Table) -> Mapping[str, tuple[str, float]]:
+        # Deviance serves small counts better than `abs` does, and large ones as well.
+        counts = {"boxes": ("deviance", 3.0), "groups": ("deviance", 1.0)}
+        return {**super().default_touchstones(table), **counts}
 
     def counts(self, table: Table) -> tuple[int, int]:
         if self.size or self.components or table.rows > 5000:

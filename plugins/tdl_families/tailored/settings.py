@@ -147,7 +147,7 @@ class Settings:
 
     # The floor under any objective. Cross-tabs, if the spec has none, weigh this multiple of what
     # the objective would be at errors of 0.002 deviations; likelihood this multiple of theirs.
-    floor_nll: float = 3e-5
+    floor_nll: float = 3e-6
     floor_deviance: float = 300.0
     # Where the goals are events with only noisy gradients, the floor weighs this much more.
     steadying: float = 100.0
