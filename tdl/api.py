@@ -13,7 +13,7 @@ from tdl.events.boxes import Boxes
 from tdl.events.cross_tabs import CrossTabs, cell_numbers, column_cells
 from tdl.events.events import Events
 from tdl.events.functions import Functions
-from tdl.events.groups import Groups
+from tdl.events.groups import GroupMeans, Groups
 from tdl.events.halfspaces import Halfspaces
 from tdl.jit import compiled, compiled_in_place, inlined
 from tdl.language.diagnostics import check_each
@@ -87,6 +87,7 @@ __all__ = [
     "Floats",
     "Functions",
     "Goal",
+    "GroupMeans",
     "Groups",
     "Halfspaces",
     "Ints",

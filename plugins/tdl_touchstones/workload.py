@@ -37,7 +37,7 @@ _LEAST_ROWS = 30
 _PLACES_SHOWN = 5
 # A cell with a number gets this many times the functions of one that is only counted. Of those
 # that the weights are solved on, this share are its mean.
-_NUMBERED, _MEANS = 3, 0.3
+_NUMBERED, _MEANS = 3, 0.6
 
 
 class _Panel(NamedTuple):
@@ -102,10 +102,6 @@ class Workload(DrawnTouchstone):
 
     def draw(self, table: Table, count: int, rng: np.random.Generator) -> Functions:
         return self._drawn(table, count, _MEANS, rng)
-
-    def spare(self, table: Table, count: int, rng: np.random.Generator) -> Functions:
-        """Components move far better by counts than by means, so a mean is held by its tails."""
-        return self._drawn(table, count, 0, rng)
 
     def fresh(self, table: Table, count: int, rng: np.random.Generator) -> Functions:
         """Every cell of the statements that are held out, or else of those that are fitted."""

@@ -6,12 +6,21 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tdl.api import Boxes, Conditional, CrossTabs, Functions, Goal, Ranges, location_and_scale
+from tdl.api import (
+    Boxes,
+    Conditional,
+    CrossTabs,
+    Functions,
+    Goal,
+    Groups,
+    Ranges,
+    location_and_scale,
+)
 from tdl.table.loading import load_table
 from tdl_families.tailored.cross_tabs import CrossTabGradient
 from tdl_families.tailored.descent import objective_gradient
 from tdl_families.tailored.frame import Frame
-from tdl_families.tailored.gradients import BoxGradient, ScoreGradient
+from tdl_families.tailored.gradients import BoxGradient, MeanGradient, ScoreGradient
 from tdl_families.tailored.halfspaces import HalfspaceGradient
 from tdl_families.tailored.likelihood import Rows
 from tdl_families.tailored.means import Means
@@ -117,6 +126,25 @@ def test_boxes(table, shape, kind):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
+def test_means_in_boxes_move_and_the_boxes_masses_are_left_alone(table, shape):
+    tree, rng = random_tree(table, shape), np.random.default_rng(0)
+    boxes = BoxClass(on=("label", "whole", "key", "start", "amount")).draw(table, 60, rng)
+    scales = {0: location_and_scale(table, 0)}
+    [(means, _)] = Groups.of(
+        boxes, np.zeros(60, int), scales, table.values, table.shares, 300
+    ).parts()
+    goal = Goal(means, table.means([means])[0], np.ones(60), power=2)
+    found = gradient_of(tree, MeanGradient(tree.frame, goal, means, 60, rng))
+    masses = means.boxes.integrate(mixture_of(tree))[0]
+
+    def objective(mixture):
+        now = np.maximum(means.boxes.integrate(mixture)[0], 1e-300)
+        return loss(goal, means.integrate(mixture)[0] * masses / now)
+
+    assert_gradient(tree, found, objective, 0.02)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
 def test_likelihood(table, shape):
     tree = random_tree(table, shape, ["start <= end"])
     rows, parameters = (
@@ -185,7 +213,7 @@ def test_cross_tabs(table, shape):
     tabs = CrossTabs.of(table.columns, table.values, table.shares, 300, scales)
     goal = Goal.deviance(tabs, table.means([tabs])[0], table, 1.0)
     settings = Settings(
-        mean_emphasis=1, margin_emphasis=1, margin_share=0, bin_emphasis=1, label_emphasis=1
+        mean_emphasis=1, margin_emphasis=1, margin_share=0, bin_emphasis=1, label_emphasis=(1, 1)
     )
     found = gradient_of(
         tree, CrossTabGradient(tree, goal, tabs, settings, np.random.default_rng(0))

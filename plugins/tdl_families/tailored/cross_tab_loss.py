@@ -33,7 +33,9 @@ class CrossTabLoss:
         of_means = np.clip(counts.sum() / max((~counts).sum(), 1), 1, settings.mean_emphasis)
         # A column's few labels together weigh as much as another's many, within limits.
         labels = np.bincount(tabs.owners[1:])[tabs.owners[tabs.first]]
-        by_label = np.clip(settings.labels_emphasis / np.maximum(labels, 1), *settings.label_emphasis)
+        by_label = np.clip(
+            settings.labels_emphasis / np.maximum(labels, 1), *settings.label_emphasis
+        )
         weights = np.where(counts, 1.0, of_means) * np.select(
             [margins, own, ~counts & ~binned],
             [settings.margin_emphasis, settings.bin_emphasis, by_label],

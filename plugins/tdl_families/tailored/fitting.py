@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy.special import logsumexp
 
 from tdl.api import (
     Basis,
@@ -28,12 +27,13 @@ from tdl_families.tailored.descent import descend, objective_value
 from tdl_families.tailored.frame import Frame
 from tdl_families.tailored.likelihood import Rows
 from tdl_families.tailored.objective import Objective
+from tdl_families.tailored.room import room_for
 from tdl_families.tailored.rounding import Grids, mixture_of
 from tdl_families.tailored.rules import enumerated, find_rules
 from tdl_families.tailored.settings import USUAL_SIZE, Settings
 from tdl_families.tailored.sorting import Sorting
 from tdl_families.tailored.structure import dependence
-from tdl_families.tailored.tree import Structure, Tree
+from tdl_families.tailored.tree import Tree
 from tdl_families.tailored.warps import WarpFitter
 
 # Fewer rows than this cannot spare any to hold out.
@@ -62,8 +62,8 @@ def settings_for(task: Task, size: int | None, min_rows: int) -> Settings:
         settings = replace(settings, least_price=0.15 if many else 0.6, width_rows=1 if many else 3)
         # With no descent to follow, EM runs longer, and smooths the tables more.
         settings = replace(settings, split_steps=20, last_steps=10, last_rows=20_000)
-        settings = replace(settings, table_fallback_rows=math.inf)
-        return replace(settings, correction=4.0, tie=0.0, parting=0.7, narrowest=0.005, fallback_rows=0.5)
+        settings = replace(settings, fallback_rows=0.5, table_fallback_rows=math.inf)
+        return replace(settings, correction=4.0, tie=0.0, parting=0.7, narrowest=0.005)
     if min_rows == 1:
         settings = replace(settings, narrowest=0.005, width_rows=0.1)
     return settings if size else replace(settings, tie=0.001, least_price=settings.usual_price)
@@ -140,7 +140,7 @@ def _started(frame: Frame, budget: Budget, components: int | None) -> tuple[Tree
     rows, objective = Rows(frame, task.table, settings, task.rng), Objective.of(task, settings)
     with step("growing the tree"):
         if components:
-            return _flat(frame, rows, components), rows, objective
+            return search.finished(search.flat(frame, rows, components), rows), rows, objective
         return _grown(frame, rows, budget, objective), rows, objective
 
 
@@ -151,40 +151,10 @@ def _costly_orders(tree: Tree, rows: Rows) -> list[Order]:
     return [rule for rule in sorting.orders if sorting.shift(rule) > most]
 
 
-def _flat(frame: Frame, rows: Rows, components: int) -> Tree:
-    single = search.started(Tree.single(frame, Structure((tuple(frame.latent),), (-1,))), rows)
-    return search.finished(search.exactly(single, rows, components), rows)
-
-
-def _room(frame: Frame, rows: Rows, budget: Budget) -> float:
-    """The bytes that the tree's parameters may take."""
-    task, settings, count = budget.task, budget.settings, budget.task.table.observations
-    room = float(max(budget.size - budget.fixed(frame), 1))
-    if task.goals and not (budget.firm or task.constrained):
-        room = min(room, settings.usual_bytes * (len(frame.latent) - 0.8) * math.sqrt(count) + 100)
-    if task.goals and settings.min_rows > 1 and settings.bytes_per_row * count < room * settings.min_rows:
-        each = settings.bytes_per_row * _spread(frame, rows, task.table) / settings.min_rows
-        # A label's first entry says little more than its count does.
-        labels = sum(min(frame.outcomes(p), count / settings.min_rows) for p in frame.latent)
-        room = min(room, max(each * count + labels, 100))
-    return room
-
-
-def _spread(frame: Frame, rows: Rows, table: Table) -> float:
-    """How much the rows' log densities differ under a small mixture, in nats, from 1 upwards.
-
-    Parameters raise the log density of their own rows, which shows only beside this spread.
-    """
-    mixture = mixture_of(_flat(frame, rows, 4), stand_ins=True)
-    logs = mixture.components.log_densities(table.values[sample_rows(table, 2000, rows.rng)], score_gaps=True)
-    low, high = np.quantile(np.maximum(logsumexp(logs, axis=1, b=mixture.weights), -1e9), [0.16, 0.84])
-    return float(np.clip((high - low) / 2, 1, 2 * math.sqrt(len(frame.latent))))
-
-
 def _grown(frame: Frame, rows: Rows, budget: Budget, objective: Objective) -> Tree:
     """The structure that is best at a part of the size, grown on to all of it."""
     table, settings, rng = budget.task.table, rows.settings, rows.rng
-    room = _room(frame, rows, budget)
+    room = room_for(frame, rows, budget)
     seen, merit = rows, None
     if not objective.goals and len(rows) >= _LEAST_HELD:
         seen, others = rows.parted(settings.held_share)

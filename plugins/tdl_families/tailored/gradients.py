@@ -1,13 +1,15 @@
-"""Stochastic gradients of a loss on boxes, or on functions of which only values are known."""
+"""Stochastic gradients of a loss on boxes, on means within them, or on any other functions."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 
 import numpy as np
 
-from tdl.api import Boxes, Floats, Goal, Ints, qmc_sample
+from tdl.api import Boxes, Floats, Goal, GroupMeans, Ints, Ranges, qmc_sample
 from tdl_families.tailored import losses
 from tdl_families.tailored.frame import Frame
 from tdl_families.tailored.layouts import box_layout, row_layout
+from tdl_families.tailored.means import Means
 from tdl_families.tailored.parameters import Parameters, Strand
 from tdl_families.tailored.rounding import mixture_of
 
@@ -53,12 +55,18 @@ class BoxGradient(Gradient):
     divisible = True
 
     def __init__(
-        self, frame: Frame, goal: Goal, boxes: Boxes, batch: float, rng: np.random.Generator
+        self,
+        frame: Frame,
+        goal: Goal,
+        boxes: Boxes,
+        batch: float,
+        rng: np.random.Generator,
+        valued: int | None = None,
     ) -> None:
         # A box that weighs more is visited more, which steadies the gradient of `relative`.
         visits = np.rint(np.sqrt(np.minimum(goal.scale / goal.scale.min(), 1e3))).astype(int)
         super().__init__(visits, batch, rng)
-        self._layout, owner = box_layout(frame, boxes.count, boxes.clauses)
+        self._layout, owner = box_layout(frame, boxes.count, boxes.clauses, valued)
         starts = np.arange(boxes.count + 1) if boxes.starts is None else boxes.starts
         self._starts, self._loss = (
             np.searchsorted(owner, starts),
@@ -83,12 +91,54 @@ class BoxGradient(Gradient):
         sizes = self._sizes[batch]
         strand.sweep(self._layout, self._starts[batch[sizes == 1]], loss=self._by_box)
         if len(unions := batch[sizes > 1]):
-            sizes = self._sizes[unions]
-            place = np.repeat(np.arange(len(unions)), sizes)
-            boxes = np.arange(len(place)) + (self._starts[unions] - np.cumsum(sizes) + sizes)[place]
+            boxes, place = self._items(unions)
             masses = np.exp(strand.sweep(self._layout, boxes))
             slopes = losses.slopes(self._loss, unions, np.bincount(place, masses).astype(float))
             strand.sweep(self._layout, boxes, weights=slopes[place] * masses)
+
+    def _items(self, functions: Ints) -> tuple[Ints, Ints]:
+        """The items that make up these functions, and the place of each one's function."""
+        sizes = self._sizes[functions]
+        place = np.repeat(np.arange(len(functions)), sizes)
+        firsts = self._starts[functions] - np.cumsum(sizes) + sizes
+        return np.arange(len(place)) + firsts[place], place
+
+
+class MeanGradient(BoxGradient):
+    """Exact, for the means of a column in no rule, over boxes that do not cut that column.
+
+    It moves each group's mean and not its mass, or the cheapest way to mend a mean would be to
+    take its rows away.
+    """
+
+    divisible = False
+    value = Gradient.value
+
+    def __init__(
+        self, frame: Frame, goal: Goal, means: GroupMeans, batch: float, rng: np.random.Generator
+    ) -> None:
+        ranges, origin = means.boxes.clauses[means.position], float(np.median(means.centres))
+        assert isinstance(ranges, Ranges)
+        even = replace(goal, scale=np.ones(len(means)))
+        super().__init__(frame, even, means.boxes, batch, rng, means.position)
+        self._loss = losses.loss_of(goal, self.presence)
+        self._loss.scale[ranges.box[np.isfinite(ranges.low) | np.isfinite(ranges.high)]] = 0
+        self._position, self._centres = means.position, (means.centres - origin) / means.scale
+        self._means = Means(frame, means.position, origin, means.scale)
+
+    def add(self, parameters: Parameters, strand: Strand, batch: Ints) -> None:
+        span, (values, by_value) = parameters.spans[self._position], strand.values(self._position)
+        means = self._means.at(parameters.centres[span], parameters.widths[span])
+        shift = 0.1 - means[0].min()
+        values[:], by_value[:] = means[0] + shift, 0
+        boxes, place = self._items(batch)
+        items = np.r_[boxes, self._starts[-1] + boxes]
+        parts = np.exp(strand.sweep(self._layout, items)).reshape(2, -1)
+        masses, sums = (np.bincount(place, part, len(batch)) + 1e-300 for part in parts)
+        slopes = losses.slopes(self._loss, batch, sums - (shift + self._centres[batch]) * masses)
+        weights = np.array([-slopes * sums / masses, slopes])[:, place] * parts
+        strand.sweep(self._layout, items, weights=weights.ravel())
+        strand.by_gaussians[:2, span] += means[1:] * by_value
 
 
 class ScoreGradient(Gradient):

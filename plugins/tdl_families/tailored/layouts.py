@@ -33,15 +33,25 @@ class Layout(NamedTuple):
     items: sweeps.Items
 
 
-def box_layout(frame: Frame, count: int, clauses: Mapping[int, Clauses]) -> tuple[Layout, Ints]:
-    """The boxes of latent cells that make up these boxes, and the owner of each."""
+def box_layout(
+    frame: Frame, count: int, clauses: Mapping[int, Clauses], valued: int | None = None
+) -> tuple[Layout, Ints]:
+    """The boxes of latent cells that make up these boxes, and the owner of each.
+
+    With a `valued` column, all the items come a second time, multiplied by its `Strand.values`.
+    """
     pieces = Pieces(np.arange(count), clauses)
     for rule in frame.exact_rules:
         pieces = rule.pulled_back(pieces)
     runs = [clause_run(frame, position, own) for position, own in pieces.clauses.items()]
     box = np.concatenate([_NONE, *(own.box for own in pieces.clauses.values())])
-    starts, order = _grouped(box, len(pieces.owner))
-    return Layout(joined(runs), sweeps.Items(starts, order.astype(np.uint32))), pieces.owner
+    items, numbers = len(pieces.owner), np.arange(len(box), dtype=np.uint32)
+    if valued is not None:
+        runs.append(weighted_run(len(frame.columns) + valued, np.ones((1, 1))))
+        numbers = np.r_[numbers, numbers, np.full(items, len(box), np.uint32)]
+        box, items = np.r_[box, items + box, items + np.arange(items)], 2 * items
+    starts, order = _grouped(box, items)
+    return Layout(joined(runs), sweeps.Items(starts, numbers[order])), pieces.owner
 
 
 def clause_run(frame: Frame, position: int, clauses: Clauses) -> Run:

@@ -11,13 +11,14 @@ from tdl.api import (
     Floats,
     Functions,
     Goal,
+    GroupMeans,
     Halfspaces,
     Table,
     Task,
     location_and_scale,
 )
 from tdl_families.tailored.cross_tabs import CrossTabGradient
-from tdl_families.tailored.gradients import BoxGradient, Gradient, ScoreGradient
+from tdl_families.tailored.gradients import BoxGradient, Gradient, MeanGradient, ScoreGradient
 from tdl_families.tailored.halfspaces import HalfspaceGradient
 from tdl_families.tailored.settings import Settings
 from tdl_families.tailored.tree import Tree
@@ -40,7 +41,7 @@ class Objective:
     nll: float
     settings: Settings
     # Boxes are laid out once, since that depends on the columns and not on the tree.
-    _boxes: dict[int, BoxGradient] = field(default_factory=dict)
+    _boxes: dict[tuple[int, float], BoxGradient] = field(default_factory=dict)
 
     @staticmethod
     def of(task: Task, settings: Settings) -> "Objective":
@@ -88,9 +89,9 @@ class Objective:
             alike = sum(len(g.targets) for g in self.goals if type(g.functions) is type(functions))
             batch = max(whole * len(functions) / alike, 16)
             if isinstance(functions, Boxes):
-                if id(goal) not in self._boxes:
-                    self._boxes[id(goal)] = BoxGradient(tree.frame, goal, functions, batch, rng)
-                yield self._boxes[id(goal)]
+                if (key := (id(goal), batch)) not in self._boxes:
+                    self._boxes[key] = BoxGradient(tree.frame, goal, functions, batch, rng)
+                yield self._boxes[key]
             elif isinstance(functions, Halfspaces):
                 period = 1 if len(tree.states) == 1 else _PERIOD
                 kept = min(len(functions), _ALONG_TREES) if period > 1 else len(functions)
@@ -102,6 +103,10 @@ class Objective:
                 )
                 gradient.period = period
                 yield gradient
+            elif isinstance(functions, GroupMeans):
+                # The floor alone holds the means of a column that is in a rule.
+                if not any(functions.position in rule.positions for rule in tree.frame.rules):
+                    yield MeanGradient(tree.frame, goal, functions, batch / 2, rng)
             elif isinstance(functions, CrossTabs):
                 yield CrossTabGradient(tree, goal, functions, self.settings, rng)
             else:

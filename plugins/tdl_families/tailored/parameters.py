@@ -74,7 +74,7 @@ class Parameters:
         tree, start = self.shape, 3 * len(self.centres)
         self.slots, size = start + np.arange(len(self.masses)), start + len(self.masses)
         nodes, states = range(len(tree.states)), np.array(tree.states)
-        leaves = np.full((6, len(tree.frame.columns)), -1)
+        leaves = np.full((6, 2 * len(tree.frame.columns)), -1)
         outcome, starts = np.zeros(size, np.uint32), [np.zeros(1, int)]
         for position in tree.frame.latent:
             leaves[:2, position] = tree.owners[position], states[tree.owners[position]]
@@ -85,6 +85,18 @@ class Parameters:
                 self.slots[entries] = size + table.outcome * len(table) + table.state
                 leaves[3:, position] = size, start + fallback.start, start + background.start
                 size += len(table) * len(table.background)
+        # Each number has a second column, of one line of `Strand.values` and a background of 0.
+        for position in self.spans:
+            node, count = leaves[:2, position]
+            leaves[:, len(tree.frame.columns) + position] = (
+                node,
+                count,
+                -1,
+                size,
+                size,
+                size + count,
+            )
+            size += count + 1
         for node in nodes[1:]:
             entries = self.parts[-node][0]
             outcome[self.slots[entries]] = tree.tables[-node].outcome
@@ -227,6 +239,11 @@ class Strand:
     def by_lines(self, position: int, outcomes: int) -> Floats:
         """The (outcomes, states) gradient by a column's table, also where it has no entry."""
         return self._table(self.gradient, position, outcomes)[0]
+
+    def values(self, position: int) -> tuple[Floats, Floats]:
+        """A positive number for each state of a numeric column, to be set; and the slopes by it."""
+        column = len(self.leaves.node) // 2 + position
+        return self._table(self.natural, column, 1)[0][0], self.by_lines(column, 1)[0]
 
     def expect(self, position: int, values: Floats) -> Floats:
         """Each state's expectations of (lines, outcomes) values of a column's table."""

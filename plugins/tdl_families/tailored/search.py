@@ -113,8 +113,9 @@ def finished(tree: Tree, rows: Rows) -> Tree:
     return improved(tree, rows, sizes, patience)
 
 
-def exactly(tree: Tree, rows: Rows, count: int) -> Tree:
-    """A flat mixture of `count` components, by splits that are all kept."""
+def flat(frame: Frame, rows: Rows, count: int) -> Tree:
+    """One node of `count` states, by splits that are all kept."""
+    tree = started(Tree.single(frame, Structure((tuple(frame.latent),), (-1,))), rows)
     while len(tree.weights) < count:
         tree = growth.refined(split(tree, rows, count, 0)[0], rows)
     return tree

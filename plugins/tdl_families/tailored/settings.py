@@ -10,10 +10,11 @@ USUAL_SIZE = 65_536
 class Settings:
     """The defaults were chosen on the tuning tables that docs/benchmarks.md names."""
 
-    # The family's option. Each observation allows `bytes_per_row` / min_rows bytes of parameters.
-    # With more than about a number for each row, a model begins to tell its rows from others.
+    # The family's option. Parameters raise the log density of the rows that they were fitted to,
+    # which shows only beside the spread of that log density from row to row. So each row allows
+    # `bytes_per_nat` / min_rows bytes for each nat of the spread. The AUC is then about 0.6.
     min_rows: int = 5
-    bytes_per_row: float = 1.35
+    bytes_per_nat: float = 1.35
     # Without a `size`, the bytes for each column and each square root of the rows. Errors are then
     # near the sampling noise. A split must also gain so many nats a byte.
     usual_price: float = 0.35
@@ -33,7 +34,8 @@ class Settings:
     sum_tolerance: float = 3e-6
 
     # Imaginary rows that each state draws from a table's background, and has at its column's
-    # typical width. They keep a state of few rows from closing in on them.
+    # typical width. They keep a state of few rows from closing in on them. All of a table's states
+    # draw at most `table_fallback_rows`, since these rows fall in cells that cannot occur.
     fallback_rows: float = 0.05
     table_fallback_rows: float = 0.2
     width_rows: float = 3.0
@@ -78,9 +80,10 @@ class Settings:
     # The least prices, in nats a byte, of a split and of an entry. An entry's is also at least
     # `entry_price` times the last round's likely price, so that entries cannot crowd out states.
     least_price: float = 0.0
-    correction: float = 0.0
     entry_price: float = 0.5
     least_entry: float = 0.2
+    # A byte's price rises by this many times the bytes for each row (Hurvich & Tsai, 1989).
+    correction: float = 0.0
     # Under so many states in a node, a split is free: its gain may show only after the next.
     # A fit to losses keeps that many, or one for so many rows if that is fewer.
     free_states: int = 24
@@ -91,7 +94,7 @@ class Settings:
     closing: float = 0.6
     full_rounds: int = 8
     most_states: int = 4096
-    # Structures race until they have this share of the bytes, or this many.
+    # Structures race until they have this share of the bytes, within these limits.
     race_share: float = 0.3
     race_bytes: tuple[int, int] = (1000, 12_000)
     race_steps: int = 60
@@ -133,7 +136,7 @@ class Settings:
     descent_patience: float = 20.0
     # Against a cell of a pair: the most that a mean weighs, and further factors for a margin, for
     # a bin of a number, and for a mean by label. Margins together weigh at least `margin_share`
-    # times the cells.
+    # times the cells. A column's labels share `labels_emphasis`, within `label_emphasis` each.
     mean_emphasis: float = 30.0
     margin_emphasis: float = 200.0
     margin_share: float = 1.0
