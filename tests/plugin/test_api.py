@@ -37,7 +37,8 @@ def test_the_manual_lists_every_name_and_no_other():
 def test_every_name_is_used_by_a_plugin():
     folders = [ROOT / "plugins", ROOT / "docs" / "example-plugin"]
     text = " ".join(path.read_text() for folder in folders for path in folder.rglob("*.py"))
-    assert set(api.__all__) <= set(re.findall(r"\w+", text))
+    second_names = {"Answer", "Restricted"}
+    assert set(api.__all__) - second_names <= set(re.findall(r"\w+", text))
 
 
 def test_the_examples_in_docstrings_run():

@@ -77,6 +77,8 @@ def fit(
     ignored: Collection[str] | None,
 ) -> Basis:
     """With `ignored` None, no rule is sought."""
+    if components:
+        settings = replace(settings, split_steps=settings.flat_steps)
     budget, rng = Budget(task, settings, size or USUAL_SIZE, size is not None), task.rng
     with serial_blas():
         frame, notes = frame_of(budget, rules_of(budget, ignored)), list[str]()

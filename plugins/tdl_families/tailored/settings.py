@@ -17,7 +17,7 @@ class Settings:
     bytes_per_nat: float = 1.35
     # Without a `size`, the bytes for each column and each square root of the rows. Errors are then
     # near the sampling noise. A split must also gain so many nats a byte.
-    usual_price: float = 0.35
+    usual_price: float = 0.85
     usual_bytes: float = 8.0
 
     # The shares of the bytes that lookups and warps may take, which leaves most to the tree.
@@ -56,6 +56,8 @@ class Settings:
     # each of all the states. Over a split's steps they grow from `first_batch` of that to 1.5.
     # An estimate that expects `patience` of a batch's rows moves halfway.
     split_steps: int = 12
+    # With a set number of components no split is undone, so a poor one would last.
+    flat_steps: int = 24
     merge_steps: int = 2
     batch_per_state: float = 5.0
     batch_per_entry: float = 1.0
@@ -83,7 +85,7 @@ class Settings:
     entry_price: float = 0.5
     least_entry: float = 0.2
     # A byte's price rises by this many times the bytes for each row (Hurvich & Tsai, 1989).
-    correction: float = 0.0
+    correction: float = 1.0
     # Under so many states in a node, a split is free: its gain may show only after the next.
     # A fit to losses keeps that many, or one for so many rows if that is fewer.
     free_states: int = 24
