@@ -9,7 +9,7 @@ import numpy as np
 from tdl.arrays import Floats, Ints
 from tdl.events.boxes import Boxes
 from tdl.model import qmc
-from tdl.model.clauses import Clauses
+from tdl.model.clauses import Clauses, Ranges
 from tdl.model.mixture import Mixture
 from tdl.threads import blocks
 
@@ -17,6 +17,8 @@ from tdl.threads import blocks
 _NAMED = 1 - 1e-9
 # The points from which a whole column's mean and spread are estimated.
 COLUMN_POINTS = 2**13
+# The errors of more parts than this are mostly each one's own noise, which cancels.
+_MOST_PARTS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,18 +29,23 @@ class Cases:
         share: Shape (cases,). The event's probability given its condition.
         base: Shape (cases,). The condition's probability.
         reach: Shape (cases, columns). The probability of the clause on each column by itself.
+        parts: Shape (cases,). The `parts` that each is made of. Their errors may all have one
+            sign, so a case is judged as if the table had the rows of just one part.
     """
 
     share: Floats
     base: Floats
     reach: Floats
+    parts: Floats | float = 1.0
 
     def take(self, places: Ints) -> "Cases":
-        return Cases(self.share[places], self.base[places], self.reach[places])
+        parts = self.parts[places] if isinstance(self.parts, np.ndarray) else self.parts
+        return Cases(self.share[places], self.base[places], self.reach[places], parts)
 
     def rows(self, observations: float) -> Floats:
         """The rows behind each answer: those of the event or of its complement, the fewer."""
-        return np.asarray(observations * self.base * np.minimum(self.share, 1 - self.share))
+        fewer = np.minimum(self.share, 1 - self.share)
+        return np.asarray(observations * self.base * fewer / self.parts)
 
     @cached_property
     def named(self) -> Ints:
@@ -90,7 +97,7 @@ class GroupCases:
     shift: Floats
 
     def rows(self, observations: float) -> Floats:
-        return np.asarray(observations * self.groups.share)
+        return np.asarray(observations * self.groups.share / self.groups.parts)
 
 
 def angle(share: Floats) -> Floats:
@@ -105,6 +112,40 @@ def reach(mixture: Mixture, boxes: Boxes, owner: Ints, count: int) -> Floats:
         masses = clause_masses(mixture, shares, position, clauses)
         np.minimum.at(found[:, position], owner[clauses.box], np.clip(masses, 0, _NAMED))
     return found
+
+
+def parts(mixture: Mixture, boxes: Boxes, owner: Ints, count: int) -> Floats:
+    """For the same events: the most separate ranges that each has of any one number.
+
+    Every March of ten years is ten parts, where a check has one range. Ranges count by their
+    masses, as in Kish's effective size, and two are only the complement of one.
+    """
+    found = np.ones(count)
+    if np.bincount(owner).max(initial=0) < 3:
+        return found
+    for position, own in boxes.clauses.items():
+        if not isinstance(own, Ranges):
+            continue
+        runs, events = _runs(own, owner[own.box])
+        if (numbers := np.bincount(events, minlength=count)).max(initial=0) < 3:
+            continue
+        masses = clause_masses(mixture, mixture.shares(), position, runs)
+        total, squares = (np.bincount(events, masses**power, count) for power in (1, 2))
+        found = np.maximum(found, np.minimum(total**2 / np.maximum(squares, 1e-300), numbers - 1))
+    return np.minimum(found, _MOST_PARTS)
+
+
+def _runs(ranges: Ranges, owner: Ints) -> tuple[Ranges, Ints]:
+    """Each owner's ranges, joined where they meet, and the owner of each of those."""
+    real = ranges.low <= ranges.high
+    with np.errstate(over="ignore"):
+        edges = np.r_[np.nextafter(ranges.low[real], -np.inf), ranges.high[real]]
+    steps, owner = np.repeat([1, -1], real.sum()), np.tile(owner[real], 2)
+    order = np.lexsort((-steps, edges, owner))
+    closed = np.cumsum(steps[order]) == 0
+    first, last = order[np.roll(closed, 1)], order[closed]
+    every = np.arange(len(last))
+    return Ranges(every, edges[first], edges[last], every < 0), owner[last]
 
 
 def clause_masses(

@@ -130,7 +130,7 @@ class Accuracy:
             logs[own] = self.log_scales(kind, cases if own.all() else cases.take(own.nonzero()[0]))
         if oblique:
             logs = np.maximum(logs, self.log_scales(OBLIQUE, cases))
-        return np.asarray(np.exp(logs) / np.sqrt(self.observations * cases.base))
+        return np.asarray(np.exp(logs) / np.sqrt(self.observations * cases.base / cases.parts))
 
     def deviations(self, cases: GroupCases) -> Floats:
         """The half-width of each mean's interval, in its column's standard deviations."""

@@ -13,6 +13,7 @@ from tdl.accuracy.cases import (
     GroupCases,
     angle,
     column_moments,
+    parts,
     reach,
 )
 from tdl.accuracy.scales import Accuracy
@@ -51,9 +52,14 @@ class Interval(NamedTuple):
 
 
 class _Shape(NamedTuple):
-    """Some events' `Cases.reach`, whether they compare columns, and their pooled labels' mass."""
+    """What bears on some events' errors, besides their shares.
+
+    That is their `Cases.reach` and `parts`, whether they compare columns, and their pooled
+    labels' mass.
+    """
 
     reach: Floats
+    parts: Floats
     oblique: bool
     unnamed: Floats
 
@@ -79,10 +85,12 @@ class Judge:
         count, owner, own = len(found.values), found.owner // 2, self._own_shape
         reaches = np.minimum(reach(self.view.mixture, found.boxes, owner, count), own.reach)
         unnamed = self._unnamed(found.boxes, owner, count) + own.unnamed
+        pieces = parts(self.view.mixture, found.boxes, found.owner, 2 * count)
+        pieces = np.maximum(np.maximum(pieces[::2], pieces[1::2]), own.parts)
         mass = self.share * self.view.mass()
         share = np.nan_to_num(np.where(found.counts, mass * found.joint, found.values))
         base = np.where(found.counts, 1, mass * np.nan_to_num(found.given, nan=1))
-        ends = self._shares(share, base, _Shape(reaches, False, unnamed))
+        ends = self._shares(share, base, _Shape(reaches, pieces, False, unnamed))
         if not share.all():
             empty = np.flatnonzero((found.owner % 2 == 0) & (share[owner] == 0))
             ends[
@@ -135,11 +143,11 @@ class Judge:
         ends = widened(self._sizes(subsets, self._shape(subsets)), found)
         return np.asarray(self.population * np.clip(ends, 0, 1))
 
-    def shares(self, parts: Subsets, wholes: Subsets) -> Floats:
-        """Of each part's share of its whole."""
+    def shares(self, inner: Subsets, wholes: Subsets) -> Floats:
+        """Of each inner subset's share of its whole."""
         bases = np.maximum(wholes.masses[0], LEAST_MASS)
-        found = np.minimum(parts.masses / bases, 1)
-        return widened(self._shares(found[0], self.share * bases, self._shape(parts)), found)
+        found = np.minimum(inner.masses / bases, 1)
+        return widened(self._shares(found[0], self.share * bases, self._shape(inner)), found)
 
     def deviations(self, subsets: Subsets, form: Form, found: Floats) -> Floats:
         """Of each subset's standard deviation, which no check measures.
@@ -167,7 +175,7 @@ class Judge:
     def _shares(self, share: Floats, base: Floats, shape: _Shape) -> Floats:
         """The standard error is a binomial share's."""
         share = np.minimum(share, 1)
-        width = self.accuracy.angles(Cases(share, base, shape.reach), shape.oblique)
+        width = self.accuracy.angles(Cases(share, base, shape.reach, shape.parts), shape.oblique)
         low, high = np.sin(np.clip(angle(share) + np.array([-width, width]), 0, np.pi) / 2) ** 2
         # No check can rule out a single stray row.
         one = 1 / (self.accuracy.observations * base)
@@ -227,7 +235,8 @@ class Judge:
         The half-widths of a form's columns add up, which is safe however they are related.
         """
         size, total = np.maximum(self.share * subsets.masses[0], 1e-300), np.zeros(len(subsets))
-        groups, columns = Cases(size, np.ones(len(size)), shape.reach), subsets.mixture.columns
+        groups = Cases(size, np.ones(len(size)), shape.reach, shape.parts)
+        columns = subsets.mixture.columns
         spread = subsets.deviations(form, COLUMN_POINTS)[0]
         # Rows that cross a group's edge move its mean by their share.
         low, high, _ = self._shares(size, groups.base, shape)
@@ -332,7 +341,8 @@ class Judge:
             # Several tests may each be wrong, so every column that they read counts.
             read = [position for test in tests for position in test.positions]
             reaches[:, read] = np.minimum(reaches[:, read], 0.5)
-        return _Shape(reaches, bool(tests), self._unnamed(boxes, boxes.owner, len(subsets)))
+        pieces = parts(subsets.mixture, boxes, boxes.owner, len(subsets))
+        return _Shape(reaches, pieces, bool(tests), self._unnamed(boxes, boxes.owner, len(subsets)))
 
     def _unnamed(self, boxes: Boxes, owner: Ints, count: int) -> Floats:
         """The most mass that each event's pooled labels may have: none is a common label."""

@@ -66,5 +66,6 @@ def _values(key: Expression, lowering: Lowering) -> Values:
         raise Refusal("a key of several columns must be a condition or a CASE", key.node, hint)
     column = lowering.columns[key.positions[0]]
     bucket = "date_trunc('day', x)" if column.dated else "floor(x / 10) * 10"
-    message = f"this key has more than {MOST_CELLS:,} values"
-    raise Refusal(message, key.node, f"group by buckets, such as {bucket}")
+    message = f"this key changes more than {MOST_CELLS:,} times along {column.name!r}"
+    hint = f"group by buckets, such as {bucket}, or fit the key as a column of its own"
+    raise Refusal(message, key.node, hint)

@@ -97,6 +97,11 @@ class Lowering:
         if (found := self.scope.tabulated(own)) and (column := found.column).pooled:
             pool, count = column.levels[-1], column.pooled
             self.note(f"{count:,} rare labels of {column.name!r} are known only as {pool!r}")
+        if found and found.repeats:
+            self.note(
+                f"the model may miss a pattern that repeats along {found.column.name!r}; "
+                "fit the repeating part, such as a month or a weekday, as a column of its own"
+            )
         return found
 
     def _truth(self, own: Expression) -> Truth:

@@ -20,6 +20,7 @@ from tdl.sql.polynomials import polynomial_of
 MOST_CELLS = 200_000
 # A grid with no more points than this is listed without a look at the expression.
 _SHORT = 2048
+_REPEATS = 3
 _ROUNDING = {"floor": 0.0, "ceil": 0.0, "trunc": 0.0, "round": 0.5, "rint": 0.5}
 
 
@@ -75,6 +76,11 @@ class Tabulation:
         low, high = np.r_[self.starts, np.inf][order], np.r_[self._ends, -np.inf][order]
         clauses = Ranges(np.arange(len(order)), low, high, order == len(self.starts))
         return Boxes(len(order), {self.position: clauses}).owned(which[order], count)
+
+    @property
+    def repeats(self) -> bool:
+        """Whether a number's ranges come back to the same values again and again, as months do."""
+        return self.column.numeric and len(self.starts) > _REPEATS * len(self.values)
 
     def at(self, cells: Floats) -> Ints:
         """The place among the `values` of the expression at each held cell."""

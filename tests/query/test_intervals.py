@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import tdl
+from tdl.accuracy.cases import parts
 from tdl.density import from_bytes
 
 ROWS = 3000
@@ -129,3 +130,43 @@ def test_weights_and_known_totals_change_the_standard_error(frame):
     assert fixed.se < 1e-6 and close.se < rows.end.sem() / 3
     assert fixed.low < 100 < fixed.high < 100 + fixed.error + (close.high - close.low) / 100
     assert free.se == pytest.approx((rows.shop == "a").sem(), rel=0.1)
+
+
+@pytest.fixture(scope="module")
+def seasonal():
+    """Twelve years, whose summers have more rows and higher prices."""
+    rng = np.random.default_rng(0)
+    days = pd.date_range("2010-01-01", "2021-12-31")
+    chances = 1 + 0.25 * days.month.isin([6, 7, 8])
+    day = pd.Series(rng.choice(days, 6000, p=chances / np.sum(chances)))
+    rows = pd.DataFrame({"day": day, "price": rng.normal(0.3 * day.dt.month.isin([6, 7, 8]))})
+    return tdl.solve(tdl.parse("model tailored_mixture(size=600 B)"), data=rows).density, rows
+
+
+def test_a_pattern_that_repeats_gets_a_note_and_intervals_that_hold(seasonal):
+    density, rows = seasonal
+    with pytest.warns(tdl.TdlWarning, match="repeats along 'day'"):
+        found = density.sql("SELECT month(day), count(*) n, avg(price) p FROM t GROUP BY 1", True)
+    true = rows.price.groupby(rows.day.dt.month).agg(n="size", p="mean").reset_index()
+    for name in "np":
+        assert true[name].between(found[f"{name}_low"], found[f"{name}_high"]).all()
+    julys = " or ".join(f'day between "{y}-07-01" and "{y}-07-31"' for y in range(2010, 2022))
+    plain, parsed = density.answers([f"count({julys})", f"count(({julys}) and price + 0 < 99)"])
+    for answer in (plain, parsed):
+        assert answer.low <= true.n[6] <= answer.high
+
+
+@pytest.mark.parametrize(
+    ("event", "expected"),
+    [
+        ("start != 50", 1),
+        ("start < 20 or start > 90 or price > 9", 1),
+        ("start in (10, 11, 12, 13)", 1),
+        ("start in (10, 20, 30, 40, 50)", 4),
+        ("start in (10, 20, 30, 40, 50) and (price > 9 or shop = a)", 4),
+        ("start between 0 and 150 or start in (160, 170, 180)", 1),
+    ],
+)
+def test_parts_are_the_separate_ranges_that_have_mass(model, event, expected):
+    boxes = model.given(event).view.subsets.boxes
+    assert parts(model.view.mixture, boxes, boxes.owner, 1) == pytest.approx([expected], rel=0.1)

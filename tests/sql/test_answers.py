@@ -94,6 +94,7 @@ def test_an_ordered_category_is_compared_and_sorted_by_its_order():
     assert found["size"].tolist() == ["large", "medium"]
 
 
+@pytest.mark.filterwarnings("ignore:the model may miss a pattern")
 def test_a_time_is_truncated_and_compared_in_its_own_zone():
     # The clocks go forward on 31 March 2024.
     column = Column("at", "datetime", step=1 / 96, origin=19_790.0, zone="Europe/Paris")
