@@ -65,8 +65,6 @@ def saved_size(plan: Plan, mixture: Mixture) -> int:
     Random letters stand for the accuracy, since its own compress no worse.
     """
     about, table = _least(plan), plan.table
-    if plan.known and not plan.banded:
-        mixture = as_if_nudged(mixture, plan.known)
     if not table.domain:
         rng, plain = np.random.default_rng(0), table.weights is None and not plan.known
         blank = Accuracy.blank(table.rows if plain else 0.9876, len(table.columns))
@@ -79,7 +77,13 @@ def saved_size(plan: Plan, mixture: Mixture) -> int:
             known=_known(plan),
         )
         about = replace(about, accuracy=accuracy, holds_rows=True)
-    return len(storage.to_bytes(mixture, about)) + plan.reserved
+    size = len(storage.to_bytes(mixture, about)) + plan.reserved
+    if plan.known and not plan.banded and (most := budget(plan)):
+        # The digits that meet the facts count only as the file nears its budget. Far under it a
+        # family stops for other reasons, and they must not crowd out its states.
+        moved = len(storage.to_bytes(as_if_nudged(mixture, plan.known), about)) + plan.reserved
+        size = max(size, moved - max(most - moved, 0))
+    return size
 
 
 def budget(plan: Plan) -> int:

@@ -257,3 +257,16 @@ def test_facts_on_pairs_of_columns_need_no_more_states():
     result = tdl.solve(spec, data=rows)
     np.testing.assert_allclose(result.density.ask(shares), list(shares.values()), atol=1e-6)
     assert len(result.density.weights) <= len(result.fit.basis.start)
+
+
+@pytest.mark.parametrize("model", ["", "model tailored_mixture(size=8 KB)"])
+def test_mild_facts_do_not_cost_a_small_table_its_groups(model):
+    rng = np.random.default_rng(0)
+    shop = rng.choice(list("abcdef"), 400, p=[0.4, 0.3, 0.15, 0.1, 0.04, 0.01])
+    start = rng.integers(0, 200, 400)
+    price = rng.lognormal(2 + (shop == "c") + np.sin(start / 20) / 2, 0.5)
+    rows = {"shop": shop, "price": price, "start": start, "end": start + rng.poisson(4, 400)}
+    facts = "known P(shop = a) = 0.42\nknown mean(price | shop = a) = 9"
+    density = solve(f"{facts}\n{model}", rows).density
+    dear, usual = density.ask(["mean(price | shop = c)", "mean(price | shop = b)"])
+    assert dear > 2 * usual
