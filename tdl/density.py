@@ -365,7 +365,11 @@ class Density:
         write_atomically(path, self.to_bytes())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return from_bytes, (storage.to_bytes(self.view.mixture, self.about),)
+        return from_bytes, (self.to_bytes(),)
+
+    def __deepcopy__(self, _: object) -> "Density":
+        """It never changes, and so need not go through its file."""
+        return self
 
     def __repr__(self) -> str:
         names = [column.name for column in self.columns]

@@ -10,7 +10,8 @@ from unittest import mock
 import numpy as np
 from hypothesis import strategies as st
 
-from tdl.density import Density
+from tdl.density import Density, from_bytes
+from tdl.format import storage
 from tdl.format.about import About
 from tdl.model import normal
 from tdl.model.categorical import Categorical
@@ -87,6 +88,15 @@ def mixture(*kinds, count=3, gaps=(), seed=0, quantizer=None):
 
 def density(mixture):
     return Density(mixture, About("by hand", 10, POPULATION))
+
+
+def whole_file(own):
+    """A file that keeps any dropped columns, which `to_bytes` would fit away."""
+    return storage.to_bytes(own.view.mixture, own.about)
+
+
+def reloaded(own):
+    return from_bytes(whole_file(own))
 
 
 def mixtures(kinds=KINDS, least=1, most=3):

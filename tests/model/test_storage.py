@@ -1,7 +1,6 @@
 """Model files: nothing is lost, and nothing but a valid model is let in."""
 
 import json
-import pickle
 import struct
 import zlib
 from contextlib import suppress
@@ -15,7 +14,16 @@ from hypothesis import strategies as st
 
 import tdl
 import trees
-from strategies import QUANTIZER, density, draw_rows, events, mixture, mixtures
+from strategies import (
+    QUANTIZER,
+    density,
+    draw_rows,
+    events,
+    mixture,
+    mixtures,
+    reloaded,
+    whole_file,
+)
 from tdl.density import from_bytes
 from tdl.format import packing, prediction
 from tdl.model.components import Components
@@ -37,7 +45,7 @@ def sealed(header, arrays):
 
 
 def assert_same(first, second):
-    assert pickle.dumps(second) == pickle.dumps(first)
+    assert whole_file(second) == whole_file(first)
     assert (second.columns, second.about) == (first.columns, first.about)
     np.testing.assert_array_equal(*(next(d.sample_encoded(50, seed=0)) for d in (first, second)))
     queries = [f"count({column.name} is missing)" for column in first.columns]
@@ -54,7 +62,7 @@ def test_a_saved_model_is_the_same_also_after_given_and_marginal(model, data):
     names = data.draw(st.permutations([column.name for column in model.columns]))
     models.append(models[-1].marginal(names[:2]))
     for own in models:
-        assert_same(own, pickle.loads(pickle.dumps(own)))
+        assert_same(own, reloaded(own))
 
 
 @given(st.integers(0, 12), st.integers(1, 40), st.integers(0, 30))

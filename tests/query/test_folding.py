@@ -1,5 +1,6 @@
 """A marginal of a conditional density answers as before, and keeps nothing that it dropped."""
 
+import copy
 import json
 import pickle
 import re
@@ -60,8 +61,10 @@ def test_a_lookup_keeps_no_key_of_a_dropped_column(tree):
 
 
 def test_a_condition_that_cannot_be_folded_is_saved_as_a_fit_to_its_rows(tree):
-    marginal = pickle.loads(pickle.dumps(tree.given("x0 > x2 and x0 < 2").marginal("x0")))
-    saved = from_bytes(marginal.to_bytes())
+    marginal = tree.given("x0 > x2 and x0 < 2").marginal("x0")
+    assert copy.deepcopy(marginal).ask("mean(x0)") == marginal.ask("mean(x0)")
+    saved = pickle.loads(pickle.dumps(marginal))
+    assert saved.to_bytes() == marginal.to_bytes()
     assert (len(saved.view.mixture.columns), saved.about.given) == (1, ("x0 < 2",))
     for own in (marginal, saved):
         assert own.ask("mean(x0)") == pytest.approx(tree.ask("mean(x0 | x2 < x0 < 2)"), abs=0.03)
