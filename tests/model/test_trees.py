@@ -1,7 +1,6 @@
 """Trees and rules, against a list of every row of a small grid, or against a plain sample."""
 
 import itertools
-import pickle
 import subprocess
 import sys
 import tracemalloc
@@ -11,7 +10,7 @@ import numpy as np
 import pytest
 
 import trees
-from strategies import agree, compiled, density, mixture
+from strategies import agree, compiled, density, mixture, reloaded, whole_file
 from tdl.density import from_bytes
 from tdl.events.binding import LinearForm
 from tdl.events.conditioning import Conditioned
@@ -24,6 +23,7 @@ from tdl.model.conditional import Conditional
 from tdl.model.mixture import Mixture
 from tdl.model.projections import projections
 from tdl.model.rules import Lookup, Order, Sum
+from tdl.model.warp import Warp
 from tdl.plugin.contracts import Basis
 from tdl.schema.columns import Column
 
@@ -150,7 +150,7 @@ def test_marginals_and_cross_tabs_on_a_grid(name, seed):
         kept = rng.permutation(len(model.columns))[:2].tolist()
         part = model.marginal([model.columns[position].name for position in kept])
         points = rows[rng.integers(len(rows), size=12)][:, kept]
-        for own in (part, pickle.loads(pickle.dumps(part))):
+        for own in (part, reloaded(part)):
             found = np.exp(own.logpdf_encoded(points)) * volumes(own.columns, points)
             np.testing.assert_allclose(found, masses_at(points, rows[:, kept], masses), rtol=1e-9)
         across, down = (column_cells(model.columns[p], rows[:, p], masses) for p in kept)
@@ -337,12 +337,25 @@ def test_a_saved_tree_is_the_same_also_after_given_and_marginal(name, seed):
     ((condition, _),) = conditions(model, rows, np.full(200, 1 / 200), rng, 1)
     names = [column.name for column in model.columns]
     for first in (model, model.given(condition.text).marginal(names[::-2])):
-        second = pickle.loads(pickle.dumps(first))
-        assert (pickle.dumps(second), second.columns) == (pickle.dumps(first), first.columns)
+        second = reloaded(first)
+        assert (whole_file(second), second.columns) == (whole_file(first), first.columns)
         samples = [next(each.sample_encoded(40, seed=0)) for each in (first, second)]
         np.testing.assert_array_equal(*samples)
         logs = [each.logpdf_encoded(samples[0]) for each in (first, second)]
         np.testing.assert_allclose(*logs, rtol=1e-13)
+
+
+def test_a_sorted_mean_follows_a_tail_far_past_the_usual_scores():
+    warp = Warp(np.array([-2.0, 0, 2]), np.array([-400.0, 0, 40]))
+    centres, widths = np.array([0.0, -4.5]), np.array([0.5, 1.8])
+    columns = tuple(Column(name, "integer", step=1.0) for name in ("start", "end"))
+    early = numeric.Numeric(columns[0], warp, centres / 2, widths / 2, None)
+    late = numeric.Numeric(columns[1], warp, centres, widths, None)
+    components = Components((early, late), rules=(Order((0, 1), columns, ((0, 1),)),))
+    model, values = density(Mixture(components, np.array([0.9, 0.1]))), np.arange(-4500, 300)
+    masses = model.ask([f"P(start = {value})" for value in values])
+    (answer,) = model.answers("mean(start)")
+    assert abs(answer.value - masses @ values) < answer.error < 2
 
 
 def test_a_table_of_labels_without_codes_is_saved():
