@@ -165,8 +165,13 @@ def verdicts(report: Report) -> list[str]:
 
 
 def missing_bounds(report: Report) -> list[str]:
-    reasons = (entry["reasons"].get("bound") for entry in report["touchstones"].values())
-    return [f"no bound: {reason}" for reason in dict.fromkeys(reasons) if reason]
+    reasons = {name: entry["reasons"].get("bound") for name, entry in report["touchstones"].items()}
+    lines = []
+    for reason in filter(None, dict.fromkeys(reasons.values())):
+        names = [name for name, own in reasons.items() if own == reason]
+        which = "" if len(names) == len(reasons) else f" for {', '.join(names)}"
+        lines.append(f"no bound{which}: {reason}")
+    return lines
 
 
 def fact_table(facts: list[Report]) -> list[list[str]]:
