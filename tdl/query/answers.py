@@ -65,7 +65,7 @@ def answer(
     """
     values, errors = np.full(len(texts), np.nan), np.zeros(len(texts))
     found = Answers(values, errors, {}, np.full((3, len(texts)), np.nan), {})
-    # Known totals bear on a standard error through the parsed query.
+    # Known totals bear on an event's interval through its formula.
     plainly = judge is None or not judge.accuracy.known
     size = _BATCH if judge is None else min(_BATCH, _JUDGED_CELLS // len(view.mixture.columns))
     with np.errstate(all="ignore"):
@@ -75,7 +75,7 @@ def answer(
                 if judge:
                     found.intervals[:, part] = judge.plain(shortcut)
                     values[part][np.isnan(found.intervals[0, part])] = np.nan
-            if plainly and len(rest := part.start + np.flatnonzero(np.isnan(values[part]))):
+            if len(rest := part.start + np.flatnonzero(np.isnan(values[part]))):
                 for batch in shortcut_statistics([texts[i] for i in rest], view):
                     _fill_statistics(
                         found, batch._replace(places=rest[batch.places]), population, judge

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tdl.arrays import Floats
+from tdl.arrays import Bools, Floats
 from tdl.events import formulas
-from tdl.events.formulas import Formula
+from tdl.events.polynomials import Form
 from tdl.language.queries import Linear, Query
 from tdl.model import qmc
+from tdl.query.subsets import Subsets
 from tdl.query.view import View
 
 _POINTS = 2**14
@@ -26,32 +27,50 @@ class KnownTotals:
 
         self._binder, mixture = view.binder, view.mixture
         self._rows = qmc.qmc_sample(mixture, range(len(mixture.columns)), _POINTS)
-        lines = [self._influence(parse_query(text), formulas.ALWAYS) for text in known]
+        lines = [self._of_query(parse_query(text)) for text in known]
         lines = [line / (line.std() or 1.0) for line in lines]
         basis, sizes, _ = np.linalg.svd(np.column_stack(lines), full_matrices=False)
         self._basis = basis[:, sizes > 1e-8 * sizes[0]]
 
-    def left(self, query: Query, given: Formula) -> float:
-        """The share of the query's standard error that remains: sqrt(1 - R squared)."""
-        line = self._influence(query, given)
-        residual = line - self._basis @ (line @ self._basis)
-        return float(residual.std() / line.std()) if line.std() else 1.0
+    def left(
+        self, kind: str, subsets: Subsets, subject: Form | Subsets | None, levels: Floats | None
+    ) -> Floats:
+        """The share of each subset's standard error that remains: sqrt(1 - R squared).
 
-    def _influence(self, query: Query, given: Formula) -> Floats:
+        The statistic is of a form, of being in the same place of other subsets, or of ones.
+        """
+        rows, found = self._rows, np.ones(len(subsets))
+        values: Floats = np.ones(len(rows))
+        if subject is not None and not isinstance(subject, Subsets):
+            values = subject.evaluate(rows)
+        for place in np.flatnonzero(subsets.masses[0] * _POINTS >= 1).tolist():
+            if isinstance(subject, Subsets):
+                values = 1.0 * subject.holds(place, rows)
+            level = None if levels is None else levels[place]
+            line = _influence(kind, subsets.holds(place, rows), values, level)
+            if spread := line.std():
+                found[place] = (line - self._basis @ (line @ self._basis)).std() / spread
+        return found
+
+    def _of_query(self, query: Query) -> Floats:
         rows, binder = self._rows, self._binder
-        inside = formulas.holds(given, rows)
-        if query.condition:
-            inside &= formulas.holds(binder.event(query.condition), rows)
+        given = binder.event(query.condition) if query.condition else formulas.ALWAYS
         if isinstance(query.subject, Linear):
             values = binder.polynomial(query.subject).evaluate(rows)
-            inside &= ~np.isnan(values)
         else:
             values = 1.0 * formulas.holds(binder.event(query.subject), rows)
-        if query.kind in ("count", "sum") or not inside.any():
-            values = np.where(inside, values, 0)
-            return np.asarray(values - values.mean())
-        if query.level is not None:
-            past = values - np.quantile(values[inside], query.level)
-            beyond = np.maximum(past, 0) if query.level >= 0.5 else np.minimum(past, 0)
-            values = beyond if query.kind == "tail_mean" else 1.0 * (past <= 0)
-        return np.where(inside, values - values[inside].mean(), 0)
+        return _influence(query.kind, formulas.holds(given, rows), values, query.level)
+
+
+def _influence(kind: str, inside: Bools, values: Floats, level: float | None) -> Floats:
+    """Each row's influence on a statistic of the `values` that are `inside`, up to a factor."""
+    inside = inside & ~np.isnan(values)
+    if kind in ("count", "sum") or not inside.any():
+        values = np.where(inside, values, 0)
+        return np.asarray(values - values.mean())
+    if kind in ("quantile", "tail_mean"):
+        assert level is not None
+        past = values - np.quantile(values[inside], level)
+        beyond = np.maximum(past, 0) if level >= 0.5 else np.minimum(past, 0)
+        values = beyond if kind == "tail_mean" else 1.0 * (past <= 0)
+    return np.where(inside, values - values[inside].mean(), 0)

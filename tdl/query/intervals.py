@@ -119,11 +119,6 @@ class Judge:
                 ends = self.statistics(query.kind, subsets, form, found, levels)[:, 0]
         else:
             ends = self._event(query, view, value, error)
-        if self.accuracy.known:
-            ends[2] *= (left := self._totals.left(query, self.view.condition))
-            if left < _DETERMINED:
-                # The facts fix this answer, in the rows and in the model alike.
-                ends[:2] = value + _DETERMINED * (ends[:2] - value) + [-error, error]
         return Interval(*ends.tolist())
 
     def statistics(
@@ -135,19 +130,22 @@ class Judge:
             ends = self._quantiles(subsets, shape, form, found[0], levels)
         else:
             ends = (self._sums if kind == "sum" else self._means)(subsets, shape, form, found[0])
-        return np.where(shape.unnamed > 0, np.nan, widened(ends, found))
+        ends = self._informed(widened(ends, found), found, kind, subsets, form, levels)
+        return np.where(shape.unnamed > 0, np.nan, ends)
 
     def counts(self, subsets: Subsets) -> Floats:
         """Of the rows in each subset."""
         found = self.share * subsets.masses
         ends = widened(self._sizes(subsets, self._shape(subsets)), found)
+        ends = self._informed(ends, found, "count", subsets)
         return np.asarray(self.population * np.clip(ends, 0, 1))
 
     def shares(self, inner: Subsets, wholes: Subsets) -> Floats:
         """Of each inner subset's share of its whole."""
         bases = np.maximum(wholes.masses[0], LEAST_MASS)
         found = np.minimum(inner.masses / bases, 1)
-        return widened(self._shares(found[0], self.share * bases, self._shape(inner)), found)
+        ends = widened(self._shares(found[0], self.share * bases, self._shape(inner)), found)
+        return self._informed(ends, found, "P", wholes, inner)
 
     def deviations(self, subsets: Subsets, form: Form, found: Floats) -> Floats:
         """Of each subset's standard deviation, which no check measures.
@@ -171,6 +169,23 @@ class Judge:
     @cached_property
     def _own_shape(self) -> _Shape:
         return self._shape(self.view.subsets)
+
+    def _informed(
+        self,
+        ends: Floats,
+        found: Floats,
+        kind: str,
+        subsets: Subsets,
+        subject: Form | Subsets | None = None,
+        levels: Floats | None = None,
+    ) -> Floats:
+        """The intervals, allowing for any known totals. The statistic is as they take it."""
+        if not self.accuracy.known:
+            return ends
+        left, (values, errors) = self._totals.left(kind, subsets, subject, levels), found
+        # The facts fix these answers, in the rows and in the model alike.
+        fixed = values + _DETERMINED * (ends[:2] - values) + [-errors, errors]
+        return np.array([*np.where(left < _DETERMINED, fixed, ends[:2]), left * ends[2]])
 
     def _shares(self, share: Floats, base: Floats, shape: _Shape) -> Floats:
         """The standard error is a binomial share's."""
@@ -202,11 +217,9 @@ class Judge:
         rest = formulas.every(given, formulas.complement(event))
         if value / unit > _ALMOST_ALL and is_forbidden(components, rest):
             return np.array([min(value, unit), unit, 0.0])
-        found, shape = (
-            np.array([[value], [error]]) / unit,
-            self._shape(Subsets(view.mixture, event=joint)),
-        )
-        ends = widened(self._shares(found[0], np.array([base]), shape), found)
+        found, inner = np.array([[value], [error]]) / unit, Subsets(view.mixture, event=joint)
+        ends = widened(self._shares(found[0], np.array([base]), self._shape(inner)), found)
+        ends = self._informed(ends, found, query.kind, Subsets(view.mixture, event=given), inner)
         return np.asarray(unit * np.clip(ends[:, 0], 0, 1))
 
     def _sizes(self, subsets: Subsets, shape: _Shape) -> Floats:
@@ -312,8 +325,11 @@ class Judge:
         rows = self.accuracy.observations * self.share * subsets.masses[0] * share
         se = np.sqrt(se**2 + (1 - share) * (value - edge) ** 2 / rows)
         least, most = limits(form, subsets.mixture.columns)
+        # A tail's mean lies beyond its quantile.
+        least, most = (ends[0], most) if level >= 0.5 else (least, ends[1])
         ends = np.array([np.maximum(value - under, least), np.minimum(value + over, most), se])
-        return widened(ends, found)
+        levels = np.array([level])
+        return self._informed(widened(ends, found), found, "tail_mean", subsets, form, levels)
 
     def _under(self, subsets: Subsets, shape: _Shape, form: Form, values: Floats) -> _Shape:
         """The shape of the part of each subset where the form is at most its value."""

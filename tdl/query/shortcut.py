@@ -113,8 +113,19 @@ def shortcut_statistics(texts: Sequence[str], view: View) -> Iterator[Statistics
                 form = LinearForm(
                     (position,), (1.0,), column.offset, column if column.dated else None
                 )
-                subsets = Subsets(view.mixture, unions.functions(own), view.condition)
+                groups = unions.functions(own)
+                groups = groups if column.gaps else _without_presence(groups, position)
+                subsets = Subsets(view.mixture, groups, view.condition)
                 yield Statistics(places[own], kind, form, levels[own], subsets)
+
+
+def _without_presence(boxes: Boxes, position: int) -> Boxes:
+    """Less the clauses that only ask a number to be present, which would bear on an interval."""
+    clauses = dict(boxes.clauses)
+    if isinstance(own := clauses.get(position), Ranges):
+        kept = np.flatnonzero((own.low > -np.inf) | (own.high < np.inf))
+        clauses[position] = own.take(kept, own.box[kept])
+    return Boxes(boxes.count, {p: own for p, own in clauses.items() if len(own.box)}, boxes.starts)
 
 
 def _read(texts: Sequence[str], binder: Binder) -> _Read | None:

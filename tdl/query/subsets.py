@@ -6,13 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from tdl.arrays import Floats, Ints
+from tdl.arrays import Bools, Floats, Ints
 from tdl.events import formulas, moments
 from tdl.events.boxes import Boxes
 from tdl.events.expansion import boxed_part
 from tdl.events.formulas import Formula
 from tdl.events.polynomials import Form, Polynomial
 from tdl.events.quantiles import quantiles
+from tdl.events.sums import holding
 from tdl.model.mixture import Mixture
 from tdl.model.rules import Order
 from tdl.query import draws
@@ -79,6 +80,14 @@ class Subsets:
     def tests(self) -> tuple[Filter, ...]:
         """All that is asked of a row that boxes cannot say."""
         return (*self._split[1], *self.filters)
+
+    def holds(self, place: int, rows: Floats) -> Bools:
+        """Which of these encoded rows are in one subset."""
+        own = self.boxes.functions(np.array([place]))
+        inside = np.asarray(holding(own.count, own.clauses, rows).any(axis=0))
+        for test in self.tests:
+            inside &= test.holds(rows)
+        return inside
 
     @cached_property
     def masses(self) -> Floats:

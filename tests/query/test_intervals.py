@@ -170,3 +170,26 @@ def test_a_pattern_that_repeats_gets_a_note_and_intervals_that_hold(seasonal):
 def test_parts_are_the_separate_ranges_that_have_mass(model, event, expected):
     boxes = model.given(event).view.subsets.boxes
     assert parts(model.view.mixture, boxes, boxes.owner, 1) == pytest.approx([expected], rel=0.1)
+
+
+def test_sql_allows_for_known_totals_as_ask_does(frame):
+    spec = "population 5000\nknown count(shop = a) = 2100\nknown mean(price | shop = a) = 9"
+    known = tdl.solve(tdl.parse(f"{spec}\nknown P(start < 100 | shop = a) = 0.5"), data=frame[:400])
+    panel = known.density.sql(
+        "SELECT count(*) n, avg(price) m, sum(price) s, avg(CAST(start < 100 AS INT)) p "
+        "FROM t WHERE shop IN ('a', 'b') GROUP BY shop",
+        interval=True,
+    )
+    for shop, line in zip("ab", panel.to_numpy(), strict=True):
+        values, lows, highs = line.reshape(-1, 3).T
+        heads = ["count(", "mean(price | ", "sum(price | "]
+        answers = known.density.answers(f"{head}shop = {shop})" for head in heads)
+        assert (highs - lows)[:3] == pytest.approx([a.high - a.low for a in answers], rel=1e-3)
+        assert ((highs - lows < 1e-3 * values) == (shop == "a")).all()
+
+
+def test_a_tails_mean_is_beyond_its_quantile(model):
+    mean, edge = model.answers(["tail_mean(price, 0.995)", "quantile(price, 0.995)"])
+    assert mean.low >= edge.low
+    mean, edge = model.answers(["tail_mean(-price, 0.005)", "quantile(-price, 0.005)"])
+    assert mean.high <= edge.high
