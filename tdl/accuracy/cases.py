@@ -17,8 +17,6 @@ from tdl.threads import blocks
 _NAMED = 1 - 1e-9
 # The points from which a whole column's mean and spread are estimated.
 COLUMN_POINTS = 2**13
-# The errors of more parts than this are mostly each one's own noise, which cancels.
-_MOST_PARTS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,7 +130,7 @@ def parts(mixture: Mixture, boxes: Boxes, owner: Ints, count: int) -> Floats:
         masses = clause_masses(mixture, mixture.shares(), position, runs)
         total, squares = (np.bincount(events, masses**power, count) for power in (1, 2))
         found = np.maximum(found, np.minimum(total**2 / np.maximum(squares, 1e-300), numbers - 1))
-    return np.minimum(found, _MOST_PARTS)
+    return found
 
 
 def _runs(ranges: Ranges, owner: Ints) -> tuple[Ranges, Ints]:

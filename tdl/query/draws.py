@@ -18,11 +18,15 @@ _BATCH_ROWS, _BATCH_CELLS = 2**15, 2**23
 
 
 class Filter(NamedTuple):
-    """A test of rows that is no union of boxes. A `plain` one is a single inequality."""
+    """A test of rows that is no union of boxes.
+
+    A `plain` one is a single inequality, and a `cyclic` one comes round again and again.
+    """
 
     positions: tuple[int, ...]
     holds: Callable[[Floats], Bools]
     plain: bool = False
+    cyclic: bool = False
 
     @staticmethod
     def of(event: formulas.Formula) -> "Filter":

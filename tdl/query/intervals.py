@@ -358,6 +358,9 @@ class Judge:
             read = [position for test in tests for position in test.positions]
             reaches[:, read] = np.minimum(reaches[:, read], 0.5)
         pieces = parts(subsets.mixture, boxes, boxes.owner, len(subsets))
+        if any(test.cyclic for test in tests):
+            # Its ranges could not be listed, so each row may be in one of its own.
+            pieces = np.maximum(pieces, self.accuracy.observations * self.share * subsets.masses[0])
         return _Shape(reaches, pieces, bool(tests), self._unnamed(boxes, boxes.owner, len(subsets)))
 
     def _unnamed(self, boxes: Boxes, owner: Ints, count: int) -> Floats:

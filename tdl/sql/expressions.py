@@ -55,6 +55,14 @@ class Expression:
         """The columns that it reads."""
         return tuple(sorted({own.value for own in self.walk() if own.op == "column"}))
 
+    @property
+    def cyclic(self) -> bool:
+        """Whether it holds a remainder, or a part of a date that comes round again."""
+        return any(
+            own.op in ("%", "format", "part") and own.value != "year" and own.positions
+            for own in self.walk()
+        )
+
     def walk(self) -> Iterator["Expression"]:
         """Itself and all that is within it."""
         pending = [self]

@@ -76,8 +76,7 @@ class Lowering:
             try:
                 events.append(self._truth(term)[0])
             except _Opaque:
-                compute = self.computed(term).compute
-                filters.append(Filter(term.positions, lambda x, f=compute: f(x) == 1))  # type: ignore[misc]
+                filters.append(self._filter(term))
         return Condition(every(*events), tuple(filters))
 
     def branches(self, own: Expression) -> list[Branch] | None:
@@ -91,6 +90,8 @@ class Lowering:
         def compute(rows: Floats) -> Floats:
             return np.broadcast_to(evaluate(own, self.scope.known(own, rows)), len(rows))
 
+        if own.cyclic:
+            self._note_cycle(own)
         return Computed(own.positions, compute)
 
     def tabulated(self, own: Expression) -> Tabulation | None:
@@ -98,11 +99,19 @@ class Lowering:
             pool, count = column.levels[-1], column.pooled
             self.note(f"{count:,} rare labels of {column.name!r} are known only as {pool!r}")
         if found and found.repeats:
-            self.note(
-                f"the model may miss a pattern that repeats along {found.column.name!r}; "
-                "fit the repeating part, such as a month or a weekday, as a column of its own"
-            )
+            self._note_cycle(own)
         return found
+
+    def _note_cycle(self, own: Expression) -> None:
+        names = ", ".join(repr(self.columns[position].name) for position in own.positions)
+        self.note(
+            f"the model may miss a pattern that repeats along {names}; "
+            "fit the repeating part, such as a month or an hour, as a column of its own"
+        )
+
+    def _filter(self, own: Expression) -> Filter:
+        compute = self.computed(own).compute
+        return Filter(own.positions, lambda rows: compute(rows) == 1, cyclic=own.cyclic)
 
     def _truth(self, own: Expression) -> Truth:
         if own.op == "constant":

@@ -156,6 +156,17 @@ def test_a_pattern_that_repeats_gets_a_note_and_intervals_that_hold(seasonal):
         assert answer.low <= true.n[6] <= answer.high
 
 
+@pytest.mark.parametrize("days", [200, 20_000], ids=["listed", "sampled"])
+def test_an_hour_of_the_day_is_never_answered_with_false_confidence(days):
+    rng = np.random.default_rng(0)
+    hours = 24 * rng.integers(days, size=3000) + rng.normal(14, 4, 3000)
+    at = pd.Series(pd.Timestamp("1970-01-01") + pd.to_timedelta(np.rint(3600 * hours), "s"))
+    density = tdl.solve(tdl.parse("minimize nll"), data={"seen": at}).density
+    with pytest.warns(tdl.TdlWarning, match="repeats along 'seen'"):
+        found = density.sql("SELECT count(*) n FROM t WHERE hour(seen) BETWEEN 12 AND 15", True)
+    assert found.n_low[0] <= at.dt.hour.between(12, 15).sum() <= found.n_high[0]
+
+
 @pytest.mark.parametrize(
     ("event", "expected"),
     [
