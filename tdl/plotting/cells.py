@@ -119,7 +119,10 @@ def cells_of(view: View, positions: Sequence[int], log: bool = False) -> list[Ce
         codes = np.arange(len(column.levels))
         if len(codes) > MOST_BARS:
             counts = np.bincount(values.astype(int), minlength=len(codes))
-            codes = np.argsort(-counts, kind="stable")[:MOST_BARS]
+            # The sample is too small to put the commonest levels in their order.
+            codes = np.argsort(-counts, kind="stable")[: 2 * MOST_BARS]
+            masses = view.probabilities([InSet(position, frozenset([x])) for x in codes.tolist()])
+            codes = codes[np.argsort(-masses[0], kind="stable")[:MOST_BARS]]
         found.append(Cells(position, column, np.empty(0), codes))
     return found
 

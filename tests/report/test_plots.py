@@ -84,3 +84,10 @@ def test_thinning_is_uniform_over_the_batches(monkeypatch):
     monkeypatch.setattr("tdl.plotting.MOST_ROWS", 1000)
     rows = thinned(np.array_split(np.arange(10_000.0)[:, None], 7))
     assert len(np.unique(rows)) == 1000 and rows.mean() == pytest.approx(5000, abs=300)
+
+
+def test_the_commonest_levels_are_in_the_order_of_their_shares(solved):
+    labels = np.repeat([f"n{number}" for number in range(30)], 40 + np.arange(30))
+    (axes,) = solved("minimize nll", data={"label": labels}).density.plot().axes
+    widths = [bar.get_width() for bar in axes.containers[-1]]
+    assert len(widths) == 20 and widths == sorted(widths, reverse=True)
