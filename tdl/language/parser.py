@@ -10,14 +10,11 @@ from lark import Lark, UnexpectedToken
 
 from tdl.errors import InputError, QueryError
 from tdl.language.diagnostics import unexpected
-from tdl.language.files import read_lines
 from tdl.language.limits import MOST_CHARACTERS, MOST_DEPTH
 from tdl.language.queries import Event, Linear, Query
 from tdl.language.query_builder import QueryBuilder
 from tdl.language.quoting import RESERVED
 from tdl.language.tokens import CLOSING, OPENING, Lexeme, Mistake, scan
-
-__all__ = ["parse_event", "parse_linear", "parse_query", "read_lines"]
 
 _ANY_CASE = RESERVED | {"missing", "null"}
 

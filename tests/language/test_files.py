@@ -1,8 +1,7 @@
 import pytest
 
 from tdl.errors import QueryError, SpecError
-from tdl.language.files import read_text
-from tdl.language.parser import read_lines
+from tdl.language.files import read_lines, read_text
 
 
 def test_lines_of_a_file_saved_on_windows(tmp_path):
