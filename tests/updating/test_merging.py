@@ -55,7 +55,7 @@ def test_an_update_has_the_new_labels_and_dates_and_honest_intervals(model, orde
 
 
 def test_a_merge_adds_up_rows_and_inherits_its_parents_errors(model):
-    vague = replace(model.about.accuracy, offsets=model.about.accuracy.offsets + 2)
+    vague = replace(model.about.accuracy, offsets=model.about.accuracy.offsets + 3)
     other = tdl.Density(model.view.mixture, replace(model.about, accuracy=vague, population=6000))
     other = other.marginal(["price", "shop", "day", "items"])
     merged = tdl.merge([model, other], "0.9 KB", spec=tdl.parse(QUICK))
