@@ -53,7 +53,10 @@ def questions(frame, density):
 def trimmed(frame):
     """As tdl reads it: labels have no spaces around them, and a blank one is a gap."""
     texts = [name for name in frame if pd.api.types.infer_dtype(frame[name]) == "string"]
-    return frame.assign(**{name: frame[name].str.strip().replace("", None) for name in texts})
+    frame = frame.copy()
+    for name in texts:
+        frame[name] = frame[name].str.strip().replace("", None)
+    return frame
 
 
 def check(frame):

@@ -21,6 +21,10 @@ _BINS, _TAIL_ROWS, _MOST_LABELS = 16, 8, 300
 _SPIKE = 20
 # A group of fewer rows has no mean.
 LEAST_GROUP = 3
+# Any model puts a little of a column's farthest rows in every group: about this share of one.
+_LEAK = 1e-3
+# No cell is more than so many standard units out, so that single precision can hold products.
+_MOST_UNITS = 1e8
 
 
 def column_cells(
@@ -63,12 +67,18 @@ def cell_numbers(clauses: Clauses, cells: Floats) -> Ints:
     return np.asarray(numbers[np.nan_to_num(cells, nan=clauses.sets.levels).astype(int)])
 
 
+def standard_units(cells: Floats, origin: float, scale: float) -> tuple[float, float]:
+    """The origin and the scale, which is widened if some cells are vastly far from the rest."""
+    return origin, float(np.fmax(scale, np.fmax.reduce(np.abs(cells - origin)) / _MOST_UNITS))
+
+
 def group_variances(sums: Floats, origins: Floats, rows: float) -> tuple[Floats, Floats]:
     """Each group's mean, and the variance of (x - mean) times the group's indicator.
 
     `sums` holds the shares, and the sums of x and of its square, in standard units in which the
     column's least value is at `origins`. A group whose values hardly differ is taken to have a
     little spread all the same, and a small one some more, since its own is a poor estimate.
+    What leaks from far rows counts as noise, or a fit would move the other rows to cancel it.
     """
     share = np.maximum(sums[0], 1e-300)
     means = sums[1] / share
@@ -76,7 +86,8 @@ def group_variances(sums: Floats, origins: Floats, rows: float) -> tuple[Floats,
     size = np.sqrt((means - origins) ** 2 + within)
     size = np.where(size > 1e-6, np.clip(size, 1e-4, 0.5), 0.5)
     least = size**2 * (0.01 + 1 / (1 + share * rows))
-    return means, (within + least) * np.maximum(share, 1 / rows)
+    leak = _LEAK**2 * sums[2].max(axis=0, initial=0)
+    return means, (within + least) * np.maximum(share, 1 / rows) + leak
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +136,7 @@ class CrossTabs(Functions):
             if sum(len(own.box) for own in cells.values()) <= MOST_CELLS or most == 2:
                 break
             most = max(min(most // 2, 8 * MOST_CELLS // len(scales)), 2)
-        numbers = {position: own for position, own in scales.items() if own is not None}
+        numbers = {p: standard_units(values[:, p], *own) for p, own in scales.items() if own}
         none = np.empty(0, int)
         tabs = CrossTabs(cells, numbers, none, none, *np.empty((3, 0)))
         count, owners = tabs.value_lines, tabs.owners

@@ -8,7 +8,7 @@ import numpy as np
 from tdl.arrays import Floats, Ints
 from tdl.events import moments
 from tdl.events.boxes import Boxes
-from tdl.events.cross_tabs import group_variances
+from tdl.events.cross_tabs import group_variances, standard_units
 from tdl.events.functions import Functions
 from tdl.events.sums import Sums
 from tdl.language.quoting import quote_name
@@ -92,7 +92,11 @@ class Groups(Functions):
         rows: float,
     ) -> "Groups":
         """Function f is the mean in box f of the column `numbers[f]`, or for -1 its count."""
-        scaled = {p: own for p in np.unique(numbers).tolist() if (own := scales.get(p))}
+        scaled = {
+            p: standard_units(values[:, p], *own)
+            for p in np.unique(numbers).tolist()
+            if (own := scales.get(p))
+        }
         averaged, width = np.where(np.isin(numbers, list(scaled)), numbers, -1), values.shape[1]
         boxes, scores = boxes.present(averaged), np.zeros(values.shape)
         for position, (origin, scale) in scaled.items():

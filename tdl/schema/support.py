@@ -24,6 +24,8 @@ HEAVY = 5
 LEAST_AMOUNTS = 10
 # The most grid points for each value, if no value repeats.
 _SPARSEST = 10
+# Rounding is judged by the largest value, unless that is over so many times the middle one.
+_MOST_RATIO = 1e9
 
 
 @dataclass(frozen=True)
@@ -115,14 +117,19 @@ def _misfit(values: Floats, step: float, origin: float) -> float:
 
 
 def _noise(values: Floats) -> float:
-    """How far rounding alone can move a value: 0.1 + 0.2 is not quite 0.3."""
-    return 4 * float(np.spacing(min(np.abs(values).max(), 1e300)))
+    """How far rounding alone can move a value: 0.1 + 0.2 is not quite 0.3.
+
+    A few vast values, such as a code for a gap, do not make noise of all the others.
+    """
+    sizes = np.abs(values[values != 0]) if values.any() else np.zeros(1)
+    middle = float(np.quantile(sizes, 0.5, method="lower"))
+    return 4 * float(np.spacing(min(sizes.max(), _MOST_RATIO * middle, 1e300)))
 
 
 def _stepped(name: str, tally: Tally) -> Column | None:
     """The column on the coarsest grid that the values give evidence for, if there is one."""
     noise = _noise(tally.values)
-    if not 1e-290 < noise < 1e270:
+    if noise <= 1e-290 or np.abs(tally.values).max() > 1e285:
         return None
     starts = np.flatnonzero(np.diff(tally.values, prepend=-np.inf) > noise)
     values, counts = tally.values[starts], np.add.reduceat(tally.counts, starts)

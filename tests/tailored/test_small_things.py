@@ -86,6 +86,19 @@ def test_a_few_far_rows_keep_their_part_of_the_mean(rng):
     assert fit(table).ask("mean(a)") == pytest.approx(table["a"].mean(), rel=0.05)
 
 
+@pytest.mark.parametrize(("code", "rows"), [(1e9, 1), (2**31 - 1, 15), (-1e20, 1), (9.97e36, 15)])
+def test_a_vast_code_for_a_gap_leaves_the_other_rows_as_they_are(rng, code, rows):
+    site = np.repeat(["coast", "hill", "town"], 500)
+    heat = (rng.normal(10, 1, 1500) + 3 * (site == "coast")).round(1)
+    heat[-rows:] = code
+    found = fit({"site": site, "heat": heat}).ask(
+        ["P(heat < 12.05 | site = coast)", "count(heat < 0 or heat > 100)", "mean(heat)"]
+    )
+    cool = heat[:500] < 12.05
+    assert abs(found[0] - cool.mean()) < 3 * cool.std() / np.sqrt(500)
+    np.testing.assert_allclose(found[1:], [rows, heat.mean()], rtol=0.1)
+
+
 def test_a_rare_label_among_many_keeps_its_own_values(rng):
     club = np.r_[rng.integers(120, size=5970), np.repeat(np.arange(120, 125), 6)]
     season = np.where(club < 120, 1900 + club * 0.7 + rng.uniform(0, 30, 6000), 1915).round()

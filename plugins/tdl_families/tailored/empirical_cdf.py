@@ -53,7 +53,9 @@ def _empty_stretches(values: Floats, shares: Floats) -> Iterator[tuple[int, Floa
         # Spacings grow towards the end of any tail, so a last few rows must be very far off.
         apart = min(map(len, sides)) >= 3 or gaps[at] > 0.3 * np.ptp(values)
         if apart and 0 < _EMPTY * max(spacings) < gaps[at]:
-            under, over = (spacing or max(spacings) for spacing in spacings)
+            # Beside a vast value, the other rows' spacing would be lost in rounding.
+            least = 1e-12 * np.abs(values[at : at + 2])
+            under, over = np.maximum([spacing or max(spacings) for spacing in spacings], least)
             levels = (
                 shares[at] + (shares[at + 1] - shares[at]) * (1 + _KEPT * np.array([-1, 1])) / 2
             )

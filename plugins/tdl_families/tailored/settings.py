@@ -31,7 +31,7 @@ class Settings:
     # column's detail down to its sampling noise.
     range_tolerance: float = 3e-6
     # The same where only halfspaces are asked, and not times the rows: sums hardly feel detail.
-    sum_tolerance: float = 3e-6
+    sum_tolerance: float = 3e-7
 
     # Imaginary rows that each state draws from a table's background, and has at its column's
     # typical width. They keep a state of few rows from closing in on them. All of a table's states
@@ -110,7 +110,7 @@ class Settings:
 
     # Parameters are rounded as if there were this many rows for each byte. Spare bytes go on finer
     # rounding, until its noise is that of `finest` times the table's rows.
-    rounding_rows: float = 20.0
+    rounding_rows: float = 12.0
     finest: float = 30.0
 
     # The descent's steps, and the functions that each sees. A tree has the least steps, and one
@@ -121,7 +121,7 @@ class Settings:
     step_work: float = 8e6
     least_steps: int = 400
     batch: int = 512
-    rate: float = 0.04
+    rate: float = 0.08
     momentum: float = 10.0
     memory: float = 25.0
     # The shares of the descent at which parameters are rounded.
