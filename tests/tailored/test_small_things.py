@@ -99,6 +99,13 @@ def test_a_vast_code_for_a_gap_leaves_the_other_rows_as_they_are(rng, code, rows
     np.testing.assert_allclose(found[1:], [rows, heat.mean()], rtol=0.1)
 
 
+def test_a_table_of_few_rows_keeps_its_groups_apart(rng):
+    table = pd.DataFrame({name: rng.choice(["low", "high"], 60) for name in "abc"})
+    table["cases"] = np.rint(rng.lognormal(3.5, 1.3, 60) * np.where(table.a == "low", 4, 1))
+    own = table.cases[table.a == "high"]
+    assert abs(fit(table).ask("mean(cases | a = high)") - own.mean()) < own.sem()
+
+
 def test_a_rare_label_among_many_keeps_its_own_values(rng):
     club = np.r_[rng.integers(120, size=5970), np.repeat(np.arange(120, 125), 6)]
     season = np.where(club < 120, 1900 + club * 0.7 + rng.uniform(0, 30, 6000), 1915).round()

@@ -32,6 +32,7 @@ from tdl_families.tailored.rounding import Grids, mixture_of
 from tdl_families.tailored.rules import enumerated, find_rules
 from tdl_families.tailored.settings import USUAL_SIZE, Settings
 from tdl_families.tailored.sorting import Sorting
+from tdl_families.tailored.spares import with_spares
 from tdl_families.tailored.structure import dependence
 from tdl_families.tailored.tree import Tree
 from tdl_families.tailored.warps import WarpFitter
@@ -92,6 +93,7 @@ def fit(
         resize = partial(budget.resized, rows=rows, least=components or 1, spare=_SPARE)
         if objective.goals:
             with step("tailoring"):
+                tree = tree if components else with_spares(tree, task.table, settings)
                 roomy = budget.used(tree) < settings.roomy * budget.size
                 gradients = list(objective.gradients(tree, rng))
                 tree, grids = descend(
@@ -166,7 +168,8 @@ def _grown(frame: Frame, rows: Rows, budget: Budget, objective: Objective) -> Tr
     # The losses can use more states than the likelihood pays for: a rare group needs its own.
     # Constraints need more still, since the weights alone must close what the descent leaves.
     each = settings.min_rows if budget.task.constrained else settings.rows_per_state
-    least = min(rows.count / each, settings.free_states) if objective.goals else 0
+    least = max(rows.count / each, min(rows.count / (3 * settings.min_rows), settings.few_states))
+    least = min(least, settings.free_states) if objective.goals else 0
     grouped = any(isinstance(goal.functions, CrossTabs) for goal in budget.task.goals)
     information = dependence(frame, table, rng)
     growers = [

@@ -87,9 +87,10 @@ class Settings:
     # A byte's price rises by this many times the bytes for each row (Hurvich & Tsai, 1989).
     correction: float = 1.0
     # Under so many states in a node, a split is free: its gain may show only after the next.
-    # A fit to losses keeps that many, or one for so many rows if that is fewer.
+    # A fit to losses keeps that many, or one for so many rows, but a few even on a small table.
     free_states: int = 24
     rows_per_state: float = 100.0
+    few_states: int = 3
     # A round multiplies the bytes by at most `growth`, and takes at most this share of those that
     # are left, so that later splits can compete for them. Rounds at the full size trade them.
     growth: float = 2.5
@@ -107,6 +108,13 @@ class Settings:
     # The last steps of EM see up to this many rows each, so that rare entries settle.
     last_steps: int = 3
     last_rows: int = 60_000
+
+    # A column's end gets a spare state if its last row is over `far_distance` deviations beyond the
+    # last but `far_rows`. Spares add at most this share to the states, and start this wide.
+    far_distance: float = 5.0
+    far_rows: int = 5
+    spare_share: float = 0.25
+    spare_width: float = 1.2
 
     # Parameters are rounded as if there were this many rows for each byte. Spare bytes go on finer
     # rounding, until its noise is that of `finest` times the table's rows.
