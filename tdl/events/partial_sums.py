@@ -1,6 +1,6 @@
 """E[x; the row is in a box] under each component, for a plain column or one of a rule."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
@@ -19,10 +19,10 @@ from tdl.model.tree import Term
 from tdl.schema.columns import Column
 from tdl.threads import in_parallel
 
-# The scores at which each column of an `Order` is sliced, unless it has this few values.
-_SLICES, _FEW_VALUES = np.linspace(-4.5, 4.5, 128), 256
-# Further slices, as shares of the way from the quartiles to the ends.
-_OUTWARDS = 0.8 ** np.arange(1, 21)
+# Each column of an `Order` is sliced at so many of its usual scores, unless it has this few values.
+_SLICES, _FEW_VALUES = 128, 256
+# It is also sliced at these distances beyond those scores, where a heavy tail rises steeply.
+_BEYOND = np.cumsum(0.15 * 1.25 ** np.arange(16))
 _WHOLE: WeakKeyDictionary[Components, dict[object, tuple[Floats, float]]] = WeakKeyDictionary()
 
 
@@ -143,18 +143,15 @@ def _slices(components: Components, rule: Order, stride: int) -> Floats:
         first, last = np.rint(column.steps(np.array([ends.min(), ends.max()])))
         if last - first < _FEW_VALUES:
             return column.grid(np.arange(first, last + 1))
-    spread = np.array([factor.values(_SLICES) for factor in factors])
-    spread = np.unique(np.r_[spread.ravel(), _outskirts(factors, ends)])[::stride]
+    spread = np.unique([factor.values(_scores(factor)) for factor in factors])[::stride]
     atoms = np.array(column.atoms)
     return np.unique(np.r_[spread, ends.ravel(), atoms, np.nextafter(atoms, -np.inf)])
 
 
-def _outskirts(factors: Sequence[Numeric], ends: Floats) -> Floats:
-    """Values in each tail, out to the ends. Even scores leave wide gaps in a long one."""
-    quartiles = np.array([factor.values(np.array([-0.67, 0.67])) for factor in factors])
-    inner, outer = (np.array([own.min(), own.max()]) for own in (quartiles, ends))
-    values, column = np.ravel(inner + np.outer(_OUTWARDS, outer - inner)), factors[0].column
-    return column.grid(np.rint(column.steps(values))) if column.step else values
+def _scores(factor: Numeric) -> Floats:
+    low, high = factor.warp.usual
+    scores = np.r_[low - _BEYOND, np.linspace(low, high, _SLICES), high + _BEYOND]
+    return np.clip(scores, *factor.span)
 
 
 def _sorted_means(

@@ -22,8 +22,8 @@ from tdl.schema.columns import Column
 _ROUNDING = 1e-12
 # A box is pulled back to more pieces with each pair of an order.
 MOST_PAIRS = 6
-# A staircase's cells, and the scores within which they lie.
-_CELLS, _REACH = 128, 4.5
+# A staircase's cells.
+_CELLS = 128
 
 
 class Preimages(NamedTuple):
@@ -228,8 +228,7 @@ class Sum:
 
         Otherwise the cells are even in the scores of that column, whose `warp` this is.
         """
-        column, (low, high) = columns[0], np.clip(warp.limits, -_REACH, _REACH)
-        cuts = warp.to_values(np.linspace(low, high, _CELLS + 1)[1:-1])
+        column, cuts = columns[0], warp.to_values(np.linspace(*warp.usual, _CELLS + 1)[1:-1])
         if column.step:
             first, last = map(float, column.steps_within(*np.array([column.low, column.high])))
             cuts = column.cut(np.arange(first, last) if last - first < _CELLS else np.floor(cuts))

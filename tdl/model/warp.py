@@ -14,6 +14,7 @@ import numpy as np
 from tdl.arrays import Floats
 from tdl.model.searching import along
 
+_USUAL = 4.5
 PIECES = 16
 
 
@@ -50,6 +51,13 @@ class Warp:
         """The range of the scores once folded."""
         low = float(self.scores[0]) if self.mirrored[0] else -math.inf
         return low, float(self.scores[-1]) if self.mirrored[1] else math.inf
+
+    @property
+    def usual(self) -> tuple[float, float]:
+        """The folded scores that hold nearly all of a column: about zero, or on from a mirror."""
+        low, high = self.limits
+        end = min(max(low, -_USUAL) + 2 * _USUAL, high)
+        return max(end - 2 * _USUAL, low), end
 
     @cached_property
     def corners(self) -> tuple[Floats, Floats]:
