@@ -151,7 +151,7 @@ def _slices(components: Components, rule: Order, stride: int) -> Floats:
 def _scores(factor: Numeric) -> Floats:
     low, high = factor.warp.usual
     scores = np.r_[low - _BEYOND, np.linspace(low, high, _SLICES), high + _BEYOND]
-    return np.clip(scores, *factor.span)
+    return np.asarray(np.clip(scores, *factor.span))
 
 
 def _sorted_means(

@@ -11,7 +11,7 @@ _NEAR = 8
 _MOST = 12
 
 
-def spiking_steps(table: Table, position: int) -> Floats:
+def spiking_steps(table: Table, position: int, most: int = _MOST) -> Floats:
     """The grid positions with most rows in excess of the denser side of their neighbourhood."""
     column, cells = table.columns[position], table.values[:, position]
     if not column.step:
@@ -23,5 +23,5 @@ def spiking_steps(table: Table, position: int) -> Floats:
     expected = np.maximum(running[:-1] - running[first], running[last] - running[1:]) / _NEAR
     clear = 2 * (np.sqrt(counts) - np.sqrt(expected)) > _STANDARD_ERRORS
     excess = np.where(clear, counts - expected, 0)
-    heaviest = np.argsort(-excess)[:_MOST]
+    heaviest = np.argsort(-excess)[:most]
     return np.asarray(steps[heaviest[clear[heaviest]]])

@@ -99,6 +99,33 @@ def test_a_vast_code_for_a_gap_leaves_the_other_rows_as_they_are(rng, code, rows
     np.testing.assert_allclose(found[1:], [rows, heat.mean()], rtol=0.1)
 
 
+def test_one_typing_error_does_not_give_its_group_another_groups_values(rng):
+    site = np.repeat(["coast", "hill", "town"], 500)
+    heat = (rng.normal(10, 1, 1500) + 3 * (site == "coast")).round(1)
+    heat[-1] = 1000
+    warm, mean = fit({"site": site, "heat": heat}).ask(
+        ["P(heat > 12.05 | site = town)", "mean(heat | site = town)"]
+    )
+    assert warm == pytest.approx((heat[1000:] > 12.05).mean(), abs=0.025)
+    assert mean == pytest.approx(heat[1000:].mean(), rel=0.01)
+
+
+def test_many_round_values_each_keep_their_count(rng):
+    height = rng.exponential(1500, 6000).round()
+    height[:4000] = height[:4000].round(-2)
+    values = np.arange(100, 3100, 100)
+    found = fit({"height": height}).ask(f"count(height = {value})" for value in values)
+    np.testing.assert_allclose(found, (height == values[:, None]).sum(axis=1), rtol=0.3)
+
+
+def test_a_total_of_positive_amounts_keeps_its_far_tail(rng):
+    fee = rng.exponential(1, 3000) ** 2.5
+    net = rng.exponential(3, 3000) ** 1.5 + fee * rng.random(3000)
+    density = fit({"fee": fee, "net": net, "total": fee + net})
+    far = density.sample(400_000, seed=1).total.quantile(0.999)
+    assert density.ask(f"P(total > {far})") == pytest.approx(0.001, rel=0.2)
+
+
 def test_a_table_of_few_rows_keeps_its_groups_apart(rng):
     table = pd.DataFrame({name: rng.choice(["low", "high"], 60) for name in "abc"})
     table["cases"] = np.rint(rng.lognormal(3.5, 1.3, 60) * np.where(table.a == "low", 4, 1))

@@ -39,8 +39,11 @@ class Budget:
             table, columns=tuple(bare.latent.get(p, c) for p, c in enumerate(table.columns))
         )
         numeric = [position for position, column in bare.latent.items() if column.numeric]
-        plain = {position: WarpFitter(table, position) for position in numeric}
-        weekly = {p: WarpFitter(table, p, weekly=True) for p in numeric if table.columns[p].period}
+        spikes = int(self.size / self.settings.spike_bytes / max(len(numeric), 1))
+        spikes = max(spikes, self.settings.least_spikes)
+        plain = {position: WarpFitter(table, position, spikes) for position in numeric}
+        dates = (position for position in numeric if table.columns[position].period)
+        weekly = {position: WarpFitter(table, position, spikes, weekly=True) for position in dates}
 
         def at(slack: float) -> Frame:
             # A knot for every day is given up before the other columns lose much.

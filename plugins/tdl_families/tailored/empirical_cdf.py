@@ -76,7 +76,7 @@ def _far_out(values: Floats, weights: Floats) -> Bools:
     return far
 
 
-def empirical_cdf(table: Table, position: int, weekly: bool = False) -> EmpiricalCdf:
+def empirical_cdf(table: Table, position: int, most_spikes: int, weekly: bool) -> EmpiricalCdf:
     """With `weekly`, dates that have a weekly pattern get a spike at the end of every day."""
     column, cells = table.columns[position], table.values[:, position]
     present = ~np.isnan(cells)
@@ -87,7 +87,7 @@ def empirical_cdf(table: Table, position: int, weekly: bool = False) -> Empirica
     distinct, index = np.unique(cells, return_inverse=True)
     masses = np.bincount(index, weights / weights.sum()).astype(float)
     tied, half = 1 - len(distinct) / len(cells), 0.5 if column.step else 0.0
-    spike = np.isin(distinct, spiking_steps(table, position))
+    spike = np.isin(distinct, spiking_steps(table, position, most_spikes))
     rows = table.observations * present.mean()
     if days := daily_masses(column, distinct, masses, rows) if weekly else None:
         (distinct, masses), half = days, column.period / 14

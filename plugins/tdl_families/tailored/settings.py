@@ -23,6 +23,10 @@ class Settings:
     # The shares of the bytes that lookups and warps may take, which leaves most to the tree.
     lookup_share: float = 0.2
     warp_share: float = 0.4
+    # A value that stands out gets knots. A number may have one such value for each so many bytes
+    # of its equal part of the size, and always a few.
+    spike_bytes: float = 40.0
+    least_spikes: int = 12
     # An inequality is given up if keeping it moves a column's mean by more than this many of its
     # standard deviations, and this many of its standard errors too.
     sorting_shift: float = 0.15

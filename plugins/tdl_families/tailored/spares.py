@@ -50,7 +50,13 @@ def _far_ends(
             if (distance := way * (last - inner) / scale) > settings.far_distance:
                 point = np.array([last / 2 + inner / 2])
                 edge = warp.to_scores(column.steps(point) if column.step else point, "right")
-                yield distance, position, way, float(edge[0]), int(np.sum(way * (cells - point) > 0))
+                yield (
+                    distance,
+                    position,
+                    way,
+                    float(edge[0]),
+                    int(np.sum(way * (cells - point) > 0)),
+                )
 
 
 def _with_copy(tree: Tree, node: int, host: int, part: float) -> Tree:

@@ -8,6 +8,7 @@ from scipy.special import ndtr, ndtri
 
 from tdl.api import Bools, Floats, Table, Warp, location_and_scale
 from tdl_families.tailored.empirical_cdf import empirical_cdf
+from tdl_families.tailored.settings import Settings
 
 # Scores of a half-Gaussian, and of a uniform, are stretched to a spread of about 1.
 _HALF, _FLAT = 1.6, 3.5
@@ -27,11 +28,13 @@ _UNREACHED = np.array([12.0, 24.0, 25.0])
 class WarpFitter:
     """The warps of one numeric column, at any tolerance."""
 
-    def __init__(self, table: Table, position: int, weekly: bool = False) -> None:
+    def __init__(
+        self, table: Table, position: int, spikes: int = Settings.least_spikes, weekly: bool = False
+    ) -> None:
         self._declared = table.columns[position]
         table = _without_thin_bounds(table, position)
         self._table, self._position, self._column = table, position, table.columns[position]
-        self._points = empirical_cdf(table, position, weekly)
+        self._points = empirical_cdf(table, position, spikes, weekly)
         # Scores need be no finer than a small part of the sampling noise.
         self._units = min(_SCORE_UNITS, 2 ** math.ceil(5 + math.log2(table.observations) / 2))
         if (knots := np.count_nonzero(self._points.spikes)) > _MANY_SPIKES:
