@@ -126,6 +126,12 @@ def test_a_total_of_positive_amounts_keeps_its_far_tail(rng):
     assert density.ask(f"P(total > {far})") == pytest.approx(0.001, rel=0.2)
 
 
+def test_small_values_beside_huge_ones_get_a_tail_on_their_own_scale(rng):
+    value = np.r_[rng.normal(1, 1, 400), rng.lognormal(16, 2, 400)]
+    density = fit({"series": np.repeat(["growth", "people"], 400), "value": value})
+    assert density.ask("count(value < -10000)") < 1e-3
+
+
 def test_a_table_of_few_rows_keeps_its_groups_apart(rng):
     table = pd.DataFrame({name: rng.choice(["low", "high"], 60) for name in "abc"})
     table["cases"] = np.rint(rng.lognormal(3.5, 1.3, 60) * np.where(table.a == "low", 4, 1))

@@ -21,6 +21,8 @@ _SCORE_UNITS = 4096
 # Rows thin out before a bound if under this share lie within a quarter of the way to the quartile.
 # Evenly spread rows would have twice that.
 _THIN = 1 / 32
+# An open tail rises in one score by at most so many times the way from its end to the quartile.
+_QUARTILES = 30
 # A mirror is at most the last of these scores beyond the rows.
 _UNREACHED = np.array([12.0, 24.0, 25.0])
 
@@ -57,7 +59,7 @@ class WarpFitter:
         warp, declared, near = self._fitted(tolerance), self._declared, self._column
         for way, bound in ((-1, near.low), (1, near.high)):
             if tails and warp.smooth and math.isinf(bound):
-                warp = _steepened(warp, way, float(np.diff(self._line().values)[0]))
+                warp = _steepened(warp, way, self._tail_slope(way))
         for way, bound, used in ((-1, declared.low, near.low), (1, declared.high, near.high)):
             if bound != used:
                 warp = _extended(warp, way, bound)
@@ -101,6 +103,12 @@ class WarpFitter:
             return warp
         exact = np.isin(warp.values, [column.low, column.high, *column.atoms])
         return Warp(warp.scores, _shortened(warp.values, exact), warp.mirrored, smooth=True)
+
+    def _tail_slope(self, way: int) -> float:
+        """The column's deviation, unless the rows at this end are on a far smaller scale."""
+        points, slope = self._points, float(np.diff(self._line().values)[0])
+        quartile = np.interp(0.5 + way / 4, points.shares, points.values)
+        return min(slope, float(_QUARTILES * abs(points.values[-(way > 0)] - quartile)) or slope)
 
     def _line(self) -> Warp:
         column = self._column
