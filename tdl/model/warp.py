@@ -14,8 +14,9 @@ import numpy as np
 from tdl.arrays import Floats
 from tdl.model.searching import along
 
-_USUAL = 4.5
 PIECES = 16
+# Half the range of the scores that hold nearly all of a column.
+_USUAL = 4.5
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ would hand that whole state to the row's own group. A light and wide state does 
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_ndtr, ndtri
@@ -15,17 +16,27 @@ from tdl_families.tailored.settings import Settings
 from tdl_families.tailored.tree import Regrouping, Tree, matrix, splitting
 
 
+class _FarEnd(NamedTuple):
+    """A column's lower (-1) or upper (1) end, whose last `rows` lie past the score `edge`."""
+
+    distance: float
+    position: int
+    way: int
+    edge: float
+    rows: float
+
+
 def with_spares(tree: Tree, table: Table, settings: Settings) -> Tree:
     """With a state for each end of a column that has far rows, those that are farthest first."""
     ends = sorted(_far_ends(tree, table, settings), reverse=True)
-    each = max(settings.min_rows, 2)
-    for _, position, way, edge, count in ends[: int(settings.spare_share * sum(tree.states)) + 1]:
+    each, most = max(settings.min_rows, 2), int(settings.spare_share * sum(tree.states)) + 1
+    for _, position, way, edge, rows in ends[:most]:
         node, (centres, widths) = tree.owners[position], tree.gaussians[position]
-        shares = tree.shares[node] * len(table.values)
-        reach = np.log(shares + 1e-300) + log_ndtr(way * (centres - edge) / widths)
-        if shares[host := int(np.argmax(reach))] < 2 * each:
+        sizes = tree.shares[node] * table.repeats.sum()
+        reach = np.log(sizes + 1e-300) + log_ndtr(way * (centres - edge) / widths)
+        if sizes[host := int(np.argmax(reach))] < 2 * each:
             continue
-        tree = _with_copy(tree, node, host, min(count * each / shares[host], 0.5))
+        tree = _with_copy(tree, node, host, min(rows * each / sizes[host], 0.5))
         own = tree.gaussians[position].copy()
         # For each row that it puts past the edge, it spreads some more among the ordinary ones.
         own[:, -1] = edge + way * settings.spare_width * ndtri(1 / each), settings.spare_width
@@ -33,30 +44,22 @@ def with_spares(tree: Tree, table: Table, settings: Settings) -> Tree:
     return tree
 
 
-def _far_ends(
-    tree: Tree, table: Table, settings: Settings
-) -> Iterator[tuple[float, int, int, float, int]]:
-    """How far the last row is beyond the last but few, its column and its side.
-
-    Then come the score halfway between those two rows, and the number of rows past it.
-    """
+def _far_ends(tree: Tree, table: Table, settings: Settings) -> Iterator[_FarEnd]:
+    """The distance is from the last row to the last but a few, and the edge is halfway."""
     for position, warp in tree.frame.warps.items():
-        cells = np.sort(table.values[:, position])
-        if len(cells := cells[~np.isnan(cells)]) <= 4 * settings.far_rows:
+        present = ~np.isnan(table.values[:, position])
+        values, index = np.unique(table.values[present, position], return_inverse=True)
+        if (repeats := np.bincount(index, table.repeats[present])).sum() <= 4 * settings.far_rows:
             continue
         column, scale = tree.frame.latent[position], location_and_scale(table, position)[1]
         for way in (-1, 1):
-            last, inner = cells[::-way][[0, settings.far_rows]]
-            if (distance := way * (last - inner) / scale) > settings.far_distance:
-                point = np.array([last / 2 + inner / 2])
+            cells, counts = values[::-way], repeats[::-way]
+            inner = cells[np.searchsorted(np.cumsum(counts), settings.far_rows, "right")]
+            if (distance := way * (cells[0] - inner) / scale) > settings.far_distance:
+                point = cells[:1] / 2 + inner / 2
                 edge = warp.to_scores(column.steps(point) if column.step else point, "right")
-                yield (
-                    distance,
-                    position,
-                    way,
-                    float(edge[0]),
-                    int(np.sum(way * (cells - point) > 0)),
-                )
+                rows = counts @ (way * (cells - point) > 0)
+                yield _FarEnd(distance, position, way, float(edge[0]), float(rows))
 
 
 def _with_copy(tree: Tree, node: int, host: int, part: float) -> Tree:
