@@ -21,8 +21,9 @@ _BINS, _TAIL_ROWS, _MOST_LABELS = 16, 8, 300
 _SPIKE = 20
 # A group of fewer rows has no mean.
 LEAST_GROUP = 3
-# Any model puts a little of a column's farthest rows in every group: about this share of one.
-_LEAK = 1e-3
+# A model can leave this share of a far row in every group. No fit can make up for that once far
+# rows multiply a column's variance by more than `_VAST`.
+_LEAK, _VAST = 1e-3, 1e5
 # No cell is more than so many standard units out, so that single precision can hold products.
 _MOST_UNITS = 1e8
 
@@ -78,7 +79,7 @@ def group_variances(sums: Floats, origins: Floats, rows: float) -> tuple[Floats,
     `sums` holds the shares, and the sums of x and of its square, in standard units in which the
     column's least value is at `origins`. A group whose values hardly differ is taken to have a
     little spread all the same, and a small one some more, since its own is a poor estimate.
-    What leaks from far rows counts as noise, or a fit would move the other rows to cancel it.
+    What leaks from vastly far rows counts as noise, or a fit would move other rows to cancel it.
     """
     share = np.maximum(sums[0], 1e-300)
     means = sums[1] / share
@@ -86,7 +87,7 @@ def group_variances(sums: Floats, origins: Floats, rows: float) -> tuple[Floats,
     size = np.sqrt((means - origins) ** 2 + within)
     size = np.where(size > 1e-6, np.clip(size, 1e-4, 0.5), 0.5)
     least = size**2 * (0.01 + 1 / (1 + share * rows))
-    leak = _LEAK**2 * sums[2].max(axis=0, initial=0)
+    leak = _LEAK**2 * np.maximum(sums[2].max(axis=0, initial=0) - _VAST, 0)
     return means, (within + least) * np.maximum(share, 1 / rows) + leak
 
 

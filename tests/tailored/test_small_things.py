@@ -132,6 +132,20 @@ def test_small_values_beside_huge_ones_get_a_tail_on_their_own_scale(rng):
     assert density.ask("count(value < -10000)") < 1e-3
 
 
+def test_a_tiny_group_beside_a_few_giants_keeps_its_mean(rng):
+    sizes = np.r_[2e5, rng.lognormal(16, 1.3, 57), 8e8, 1.2e9]
+    people = np.outer(sizes, np.linspace(0.8, 1.2, 12)).round().ravel()
+    density = fit({"land": np.repeat([f"land {n}" for n in range(60)], 12), "people": people})
+    assert density.ask('mean(people | land = "land 0")') == pytest.approx(2e5, rel=0.2)
+
+
+def test_each_of_many_clusters_of_an_amount_keeps_its_rows(rng):
+    band = rng.integers(12, size=2400)
+    density = fit({"fee": 100 * band + rng.exponential(size=2400), "third": band % 3})
+    found = density.ask(f"count({100 * n - 10} < fee < {100 * n + 50})" for n in range(12))
+    np.testing.assert_allclose(found, np.bincount(band), rtol=0.1)
+
+
 def test_a_table_of_few_rows_keeps_its_groups_apart(rng):
     table = pd.DataFrame({name: rng.choice(["low", "high"], 60) for name in "abc"})
     table["cases"] = np.rint(rng.lognormal(3.5, 1.3, 60) * np.where(table.a == "low", 4, 1))

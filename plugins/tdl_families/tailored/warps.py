@@ -8,14 +8,15 @@ from scipy.special import ndtr, ndtri
 
 from tdl.api import Bools, Floats, Table, Warp, location_and_scale
 from tdl_families.tailored.empirical_cdf import empirical_cdf
+from tdl_families.tailored.frame import FARTHEST
 from tdl_families.tailored.settings import Settings
 
 # Scores of a half-Gaussian, and of a uniform, are stretched to a spread of about 1.
 _HALF, _FLAT = 1.6, 3.5
 _POLISHES = 3
 _MANY_SPIKES = 100
-# The scores that are added on each side of an empty stretch.
-_MARGIN = 0.5
+# The scores that are added on each side of an empty stretch, and the farthest that they may lead.
+_MARGIN, _REACH = 0.5, FARTHEST - 1
 # Scores that are whole in such a unit are short to save.
 _SCORE_UNITS = 4096
 # Rows thin out before a bound if under this share lie within a quarter of the way to the quartile.
@@ -98,7 +99,10 @@ class WarpFitter:
         low, high = points.mirrored
         # A lone mirror stays at score 0, and scores from it are stretched.
         apart = _HALF * (apart - high * apart[-1]) if low != high else apart - apart[-1] / 2
-        warp = self._through(chosen, self._polished(chosen, scores) + apart)
+        scores = self._polished(chosen, scores) + apart
+        # Many clusters would lie beyond the scores that a state can reach.
+        squeeze = min(_REACH / np.abs(scores[chosen]).max(), 1) if apart.any() else 1
+        warp = self._through(chosen, squeeze * scores)
         if column.step:
             return warp
         exact = np.isin(warp.values, [column.low, column.high, *column.atoms])
