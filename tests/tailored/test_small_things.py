@@ -146,6 +146,14 @@ def test_each_of_many_clusters_of_an_amount_keeps_its_rows(rng):
     np.testing.assert_allclose(found, np.bincount(band), rtol=0.1)
 
 
+def test_groups_of_very_different_sizes_keep_their_own_ranges(rng):
+    power = rng.integers(6, size=3000)
+    amount = 10.0**power * rng.lognormal(0, 0.5, 3000)
+    density = fit({"amount": amount, "unit": np.char.add("u", power.astype(str))})
+    found = density.ask(f"P(amount < {10**n / 4} | unit = u{n})" for n in range(6))
+    assert found.max() < 0.1
+
+
 def test_a_table_of_few_rows_keeps_its_groups_apart(rng):
     table = pd.DataFrame({name: rng.choice(["low", "high"], 60) for name in "abc"})
     table["cases"] = np.rint(rng.lognormal(3.5, 1.3, 60) * np.where(table.a == "low", 4, 1))

@@ -13,6 +13,8 @@ _LEVELS = 2500
 # A stretch is empty if it is this many times the mean spacing of the rows on either side, and this
 # share of the column's range. It then keeps only a little of the mass that a gap between rows has.
 _EMPTY, _NEIGHBOURS, _LEAST_RANGE, _KEPT = 12, 8, 0.02, 0.05
+# Among values of many magnitudes, it may instead be this share of the way from the least.
+_LEAST_RISE = 0.5
 # A cluster of so many rows will have states of its own.
 _CLUSTER_ROWS = 10
 # A tail is long while its share of the absolute deviation is this many times its share of the rows.
@@ -47,7 +49,8 @@ def _empty_stretches(values: Floats, shares: Floats) -> Iterator[tuple[int, Floa
     Their values are one spacing in from each side, and their shares leave little between them.
     """
     gaps = np.diff(values)
-    for at in np.flatnonzero(gaps > _LEAST_RANGE * np.ptp(values))[::-1].tolist():
+    wide = gaps > np.minimum(_LEAST_RANGE * np.ptp(values), _LEAST_RISE * (values[1:] - values[0]))
+    for at in np.flatnonzero(wide)[::-1].tolist():
         sides = gaps[max(at - _NEIGHBOURS, 0) : at], gaps[at + 1 : at + 1 + _NEIGHBOURS]
         spacings = [float(side.mean()) if len(side) else 0.0 for side in sides]
         # Spacings grow towards the end of any tail, so a last few rows must be very far off.

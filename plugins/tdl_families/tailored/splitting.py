@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.special import erf
 
 from tdl.api import Conditional, Floats, Ints
 from tdl_families.tailored.likelihood import Rows
@@ -49,6 +50,23 @@ def _seeds(tree: Tree, rows: Rows) -> _Seeds:
     return _Seeds(masses, {position: offsets[span] for position, span in parameters.spans.items()})
 
 
+def _off_mirrors(tree: Tree) -> Tree:
+    """With each Gaussian given the mean and variance that it has once folded.
+
+    One that is centred on a mirror is at a saddle, and its two halves would fold into one.
+    """
+    gaussians = {}
+    for position, (centres, widths) in tree.gaussians.items():
+        for way, mirror in zip((1, -1), tree.frame.warps[position].limits, strict=True):
+            if math.isfinite(mirror):
+                away = way * (centres - mirror) / widths
+                mean = math.sqrt(2 / math.pi) * np.exp(-(away**2) / 2) + away * erf(away / 2**0.5)
+                centres = mirror + way * mean * widths
+                widths = widths * np.sqrt(1 + (away - mean) * (away + mean))
+        gaussians[position] = np.array([centres, widths])
+    return replace(tree, gaussians=gaussians)
+
+
 def _shares(matrix: Any, axis: int) -> Any:
     """Scaled to add to 1 along an axis."""
     scale = sparse.diags_array(1 / np.maximum(matrix.sum(axis=axis), 1e-300))
@@ -62,7 +80,7 @@ def split(
 
     A node gets at most `most` states, and no half has under `least` rows.
     """
-    settings, sources = rows.settings, []
+    tree, settings, sources = _off_mirrors(tree), rows.settings, []
     for positions, shares in zip(tree.structure.positions, tree.shares, strict=True):
         widest = max(map(tree.frame.outcomes, positions), default=0)
         room = min(most, _MOST_CELLS // max(widest, 1)) - len(shares)
