@@ -62,6 +62,7 @@ def descend(
     and no approximation is corrected. A `roomy` tree is rounded late.
     """
     settings = rows.settings
+    pace = min((gradient.pace for gradient in gradients), default=1.0)
     shares = settings.late_rounding if roomy else settings.rounding
     stages = [int(share * steps) for share in shares]
     refreshes = {int(share * steps) for share in settings.refreshes if resize}
@@ -91,7 +92,7 @@ def descend(
             by_gaussian, by_mass = objective_gradient(parameters, due, batches)
             offsets = (statistics.means - parameters.centres) / parameters.widths
             bound = [offsets, offsets**2 + variances / parameters.widths**2 - 1]
-            rate = settings.rate * (1.005 - step / steps)
+            rate = pace * settings.rate * (1.005 - step / steps)
             adam.step(by_gaussian - nll * seen * bound, by_mass - nll * joint, rate)
         parameters.settle()
         tree = parameters.tree()

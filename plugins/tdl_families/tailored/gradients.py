@@ -23,6 +23,8 @@ class Gradient(ABC):
     divisible = False
     # The steps between batches. Its loss must then weigh that many times as much.
     period = 1
+    # The share of the usual rate that the descent may have.
+    pace = 1.0
 
     def __init__(self, visits: Ints, batch: float, rng: np.random.Generator) -> None:
         self._round, self.rng = np.repeat(np.arange(len(visits)), visits), rng
@@ -147,6 +149,9 @@ class ScoreGradient(Gradient):
     Residuals come from a running mean over earlier draws, so that their noise is independent of
     the gradient's. Within that noise an absolute loss is taken as quadratic.
     """
+
+    # The residuals lag, so at the usual rate the descent would overshoot.
+    pace = 0.5
 
     def __init__(self, goal: Goal, rows: int, memory: float, rng: np.random.Generator) -> None:
         super().__init__(np.ones(1, int), 1, rng)
