@@ -36,9 +36,10 @@ def to_bytes(mixture: Mixture, about: About) -> bytes:
     """The content of a model file."""
     components, quantizer = mixture.components, mixture.quantizer
     looked_up = {p for rule in components.rules if isinstance(rule, Lookup) for p in rule.positions}
+    bare = looked_up | {position for rule in components.rules for position in rule.derived}
     entries, knots = header.describe(
         [
-            no_factor(column) if position in looked_up else components.factors[position]
+            no_factor(column) if position in bare else components.factors[position]
             for position, column in enumerate(components.columns)
         ]
     )

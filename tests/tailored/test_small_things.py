@@ -154,6 +154,13 @@ def test_groups_of_very_different_sizes_keep_their_own_ranges(rng):
     assert found.max() < 0.1
 
 
+def test_a_saved_total_has_the_bounds_of_its_sum(rng, tmp_path):
+    online, shop = rng.integers(100, size=(2, 300))
+    density = fit({"online": online, "shop": shop, "markup": shop - online})
+    density.save(tmp_path / "m.tdlm")
+    assert tdl.load(tmp_path / "m.tdlm").columns == density.columns
+
+
 def test_a_table_of_few_rows_keeps_its_groups_apart(rng):
     table = pd.DataFrame({name: rng.choice(["low", "high"], 60) for name in "abc"})
     table["cases"] = np.rint(rng.lognormal(3.5, 1.3, 60) * np.where(table.a == "low", 4, 1))
