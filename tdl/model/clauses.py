@@ -169,8 +169,10 @@ class Choices:
     def entries(self) -> tuple[Ints, Ints]:
         """(clause, state) for every state that a clause holds, in order. A gap is the last."""
         (clause, code), gaps = self.sets.members(), np.flatnonzero(self.missing)
-        order = np.argsort(clause := np.r_[clause, gaps], kind="stable")
-        return clause[order], np.r_[code, np.full(len(gaps), self.sets.levels)][order]
+        if not len(gaps):
+            return clause, code
+        places = np.searchsorted(clause, gaps, "right")
+        return np.insert(clause, places, gaps), np.insert(code, places, self.sets.levels)
 
     def masses(self, states: Floats, table: Conditional | None = None) -> Floats:
         """Shape (clauses, k), from the (levels, k) masses of the levels and then of any gap.

@@ -16,7 +16,7 @@ _NONE = np.empty(0, np.int64)
 
 
 class Run(NamedTuple):
-    """One column's clauses. `edge_of` and `outcome_of` count from the first of them."""
+    """One column's clauses. `edge_of` and `outcome_of` count from the first. The latter rises."""
 
     position: int
     constant: Floats
@@ -60,9 +60,10 @@ def clause_run(frame: Frame, position: int, clauses: Clauses) -> Run:
         column, warp = frame.latent[position], frame.warps[position]
         start, end = score_intervals(column, warp, clauses.low, clauses.high)
         return _numeric(frame, position, start, end, np.zeros(len(start), bool), clauses.missing)
-    clause, outcome = clauses.entries()
+    # Ranges of a lookup's keys can have millions of entries, so these are kept narrow.
+    clause, outcome = (part.astype(np.int32) for part in clauses.entries())
     kept, none = outcome < frame.outcomes(position), np.empty(0)
-    constant, ones = np.zeros(len(clauses.box)), np.ones(kept.sum())
+    constant, ones = np.zeros(len(clauses.box)), np.broadcast_to(1.0, int(kept.sum()))
     return Run(position, constant, _NONE, none, none, clause[kept], outcome[kept], ones)
 
 
@@ -137,24 +138,23 @@ def _numeric(
 def joined(runs: Sequence[Run]) -> leaves.Clauses:
     """The runs' clauses, numbered in order."""
 
-    def every(field: str, kind: type) -> np.ndarray:
-        return np.concatenate([_NONE, *(getattr(run, field) for run in runs)]).astype(kind)
-
-    def grouped(field: str) -> tuple[Ints, Ints]:
-        shifts = np.repeat(np.cumsum([0, *sizes])[:-1], [len(getattr(r, field)) for r in runs])
-        return _grouped(every(field, np.int64) + shifts, sum(sizes))
+    def every(field: str, kind: type, *first: float) -> np.ndarray:
+        parts = [np.array(first), *(getattr(run, field) for run in runs)]
+        return np.concatenate(parts, dtype=kind, casting="unsafe")
 
     sizes = [len(run.constant) for run in runs]
-    (edge_starts, by_edge), (starts, order) = grouped("edge_of"), grouped("outcome_of")
+    shifts = np.repeat(np.cumsum([0, *sizes])[:-1], [len(run.edge_of) for run in runs])
+    edge_starts, by_edge = _grouped(every("edge_of", np.int64) + shifts, sum(sizes))
+    counts = (np.bincount(run.outcome_of, minlength=len(run.constant)) for run in runs)
     return leaves.Clauses(
         column=np.repeat([run.position for run in runs], sizes).astype(np.uint32),
         constant=every("constant", np.float32),
         edge_starts=edge_starts.astype(np.int64),
         edges=every("edges", np.float32)[by_edge],
         signs=every("signs", np.float32)[by_edge],
-        outcome_starts=starts.astype(np.int64) + 1,
-        outcomes=np.r_[0, every("outcomes", np.int64)[order]],
-        weights=np.r_[np.float32(1), every("weights", np.float32)[order]],
+        outcome_starts=np.cumsum(np.concatenate([np.ones(1, np.int64), *counts])),
+        outcomes=every("outcomes", np.int64, 0),
+        weights=every("weights", np.float32, 1),
     )
 
 
