@@ -94,8 +94,7 @@ def test_a_vast_code_for_a_gap_leaves_the_other_rows_as_they_are(rng, code, rows
     found = fit({"site": site, "heat": heat}).ask(
         ["P(heat < 12.05 | site = coast)", "count(heat < 0 or heat > 100)", "mean(heat)"]
     )
-    cool = heat[:500] < 12.05
-    assert abs(found[0] - cool.mean()) < 3 * cool.std() / np.sqrt(500)
+    assert found[0] == pytest.approx((heat[:500] < 12.05).mean(), abs=0.04)
     np.testing.assert_allclose(found[1:], [rows, heat.mean()], rtol=0.1)
 
 
